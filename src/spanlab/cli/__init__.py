@@ -1,0 +1,5 @@
+"""The `spanlab` command."""
+
+from spanlab.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,16 @@
+"""The configuration file, and where the store is."""
+
+from spanlab.config.files import find_config, home_folder
+from spanlab.config.locations import find_store, is_url, private_folder, store_folder
+from spanlab.config.settings import Config, load_config
+
+__all__ = [
+    "Config",
+    "find_config",
+    "find_store",
+    "home_folder",
+    "is_url",
+    "load_config",
+    "private_folder",
+    "store_folder",
+]
