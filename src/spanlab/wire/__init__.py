@@ -1,0 +1,40 @@
+"""The bodies of OpenAI Chat Completions, OpenAI Responses and Anthropic Messages calls, as messages and back.
+
+The readers take parsed JSON of any shape, tell the formats apart by themselves, and do not raise.
+"""
+
+from spanlab.wire.bodies import PATHS, Api, Reply, Request, api_of, read_reply, read_request
+from spanlab.wire.genai import genai_message, genai_messages, genai_part, genai_tools
+from spanlab.wire.messages import make_prompt, read_message, read_messages, read_tool, read_tools
+from spanlab.wire.parts import media_at, read_arguments, read_part, read_parts, read_result, read_tool_call
+from spanlab.wire.shapes import dump_json, parse_json
+from spanlab.wire.usage import read_cost, read_usage
+
+__all__ = [
+    "PATHS",
+    "Api",
+    "Reply",
+    "Request",
+    "api_of",
+    "dump_json",
+    "genai_message",
+    "genai_messages",
+    "genai_part",
+    "genai_tools",
+    "make_prompt",
+    "media_at",
+    "parse_json",
+    "read_arguments",
+    "read_cost",
+    "read_message",
+    "read_messages",
+    "read_part",
+    "read_parts",
+    "read_reply",
+    "read_request",
+    "read_result",
+    "read_tool",
+    "read_tool_call",
+    "read_tools",
+    "read_usage",
+]
