@@ -1,0 +1,121 @@
+"""What a credential looks like in text.
+
+A failed match costs a bounded number of steps and a successful one consumes what it read, so time stays linear.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from spanlab.redaction.names import ENDINGS, PLURALS, looks_secret, placeholder, secret_name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    """`hint` is tried where one of the lower-case `literals` starts, in text under any depth of JSON escapes.
+
+    It holds wherever the rule could apply. Only then is `pattern` compiled and run.
+    """
+
+    literals: tuple[str, ...]
+    hint: str
+    pattern: str
+    replacement: str | Callable[[re.Match[str]], str]
+
+    def may_apply(self, text: str) -> bool:
+        lower = text.lower()
+        return any(stem in lower for stem in _stems(self))
+
+    def apply(self, text: str) -> str:
+        return re.sub(self.pattern, self.replacement, text)
+
+
+@cache
+def _stems(rule: Rule) -> frozenset[str]:
+    return frozenset(literal.rstrip("\\\"' =:") for literal in rule.literals)
+
+
+# Not inside a word, though the letter or digit of an escape such as \n, \u0027 or %20 may come before.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4}))"
+_KEY = "[A-Za-z0-9_-]"
+_ALNUM = "[A-Za-z0-9]"
+_RANDOM = f"(?:{_ALNUM}{{20}}|(?=[a-z]{{0,9}}[A-Z0-9]){_ALNUM}{{10}})"
+"""A stretch that no hyphenated phrase has."""
+
+
+def _prefixed(kind: str, prefixes: str, rest: str) -> Rule:
+    pattern = f"{_START}(?:{'|'.join(map(re.escape, prefixes.split()))}){rest}"
+    return Rule(tuple(prefixes.lower().split()), pattern, pattern, placeholder(kind))
+
+
+def _private_key(found: re.Match[str]) -> str:
+    return placeholder("private-key") if re.search("[A-Za-z0-9+/]{16}", found[0]) else found[0]
+
+
+def _bearer(found: re.Match[str]) -> str:
+    token = found[2]
+    random = re.search(r"\d|[a-z][A-Z]|_", token) or len(token) >= 24
+    return found[1] + placeholder("bearer-token") if random else found[0]
+
+
+def _assignment(found: re.Match[str]) -> str:
+    name, quoted, bare = found["name"], found["quoted"], found["bare"]
+    secret = secret_name(re.sub(r"^[nrt](?=[A-Z])", "", name))
+    if secret is None:
+        return found[0] if quoted is None else found["lead"] + ASSIGNMENT.apply(quoted)
+    if quoted is not None:
+        return found["lead"] + placeholder(secret.kind) if secret.holds(quoted) else found[0]
+    after = found.string[found.end() : found.end() + 1]
+    if after in ("(", "[") or not secret.holds(bare) or re.fullmatch(_CODE, bare):
+        return found[0]
+    # Unquoted text after a colon is often prose, and a name before a comma or a bracket is often a variable.
+    setting = found["sign"] == "=" and after not in (",", ")")
+    random = looks_secret(bare) and re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]|[!@#+]\w|.{24}", bare)
+    return found["lead"] + placeholder(secret.kind) if setting or random or found["scheme"] else found[0]
+
+
+_CODE = r"(?i)none|null|nil|true|false|undefined|[$%*.].*|[a-z_]+(?:\.[a-z_]+)+"
+_NAME_END = f"(?i:{'|'.join(ENDINGS + PLURALS)})"
+ASSIGNMENT = Rule(
+    tuple(ending + after for ending in ENDINGS + PLURALS for after in ("\\", '"', "'", "=", ":", " =", " :")),
+    _NAME_END + r"""(?:\\*+["'](?:\s|\\+[nrt])*+[:=,]| ?[:=]|\\+u00)""",
+    rf"""(?x)(?P<lead>
+        (?<![\w-])(?P<name>[\w-]{{0,60}}?{_NAME_END})(?:\\{{0,7}}["'])?(?P<sign>\ ?[:=]>?\ ?)
+        (?:b?(?P<quote>\\{{0,7}}["'])|(?P<scheme>(?:Basic|Bearer|Token)\ (?=\S{{8}}))?)
+    )(?(quote)(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*+)|(?P<bare>[^\s"'`\\&,;()\[\]{{}}<>=][^\s"'`\\&,;()\[\]{{}}<>]*+))""",
+    _assignment,
+)
+"""`password=...`, `'api_key': '...'` and `Authorization: ...`, in a URL, a repr, a header or JSON that was cut."""
+
+_PEM = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_PEM_BODY = r"(?:(?:[\w\s+/=:,.()\\]|-(?!----))*+-----END [A-Z0-9 ]{0,50}-----)"
+_CUT_PEM_BODY = r"(?:(?:\s|\\+[nr])*+[A-Za-z0-9+/=]{16,}+)*+(?:(?:\s|\\+[nr])[A-Za-z0-9+/=]++$)?"
+_URL_PASSWORD = r"""(://[^\s/:@"'\\\[]{0,128}+:)(?![\[$<{*])[^\s/"\\?#]{1,256}(?=@[\w\[])"""
+
+RULES = (
+    Rule(("-----begin ",), _PEM, f"{_PEM}(?:{_PEM_BODY}|{_CUT_PEM_BODY})", _private_key),
+    _prefixed("api-key", "sk-", f"(?:(?:proj|ant|or-v1|svcacct|admin|lf)-|(?={_KEY}{{0,40}}?{_RANDOM})){_KEY}{{16,}}+"),
+    _prefixed("api-key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", f"{_ALNUM}{{16,}}+"),
+    _prefixed("api-key", "gsk_ xai- pplx- hf_ r8_ csk- npm_", f"{_ALNUM}{{30,}}+"),
+    _prefixed("api-key", "lsv2_pt_ lsv2_sk_ nvapi- tvly- pcsk_ pylf_v pypi-AgE", f"{_KEY}{{24,}}+"),
+    _prefixed("api-key", "AIza", f"{_KEY}{{35}}(?![A-Za-z0-9_+/-])"),
+    _prefixed("aws-key", "AKIA ASIA", "[A-Z0-9]{16}(?![A-Za-z0-9+/])"),
+    _prefixed("token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", "[A-Za-z0-9_]{30,}+"),
+    _prefixed("token", "glpat- xoxb- xoxp- xoxa- xoxs- xapp- ya29.", rf"(?={_KEY}{{0,40}}?[0-9A-Z]){_KEY}{{20,}}+"),
+    _prefixed("jwt", "eyJ", rf"(?<![_-]eyJ){_KEY}{{8,}}+\.eyJ{_KEY}{{4,}}+\.{_KEY}*+"),
+    Rule(
+        ("bearer ",),
+        rf"{_START}(?i:bearer) [\w.~+/-]{{8}}",
+        rf"{_START}((?i:bearer) )([A-Za-z0-9_.~+/-]{{7,}}[A-Za-z0-9_~+/-]=*)",
+        _bearer,
+    ),
+    Rule(("://",), _URL_PASSWORD, _URL_PASSWORD, rf"\1{placeholder('password')}"),
+    Rule(
+        ("cookie: ",),
+        r"(?i:cookie): [\w.-]{1,64}=",
+        r"""((?i:cookie): )[\w.-]{1,64}=[^\r\n"'\\]*+""",
+        rf"\1{placeholder('cookie')}",
+    ),
+    ASSIGNMENT,
+)
