@@ -1,0 +1,125 @@
+"""Datasets from pydantic-evals' own YAML and JSON files, and from plain tables."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_evals import Dataset
+
+from spanlab.evals.rows import JSON_LINES, SHEETS, Row, list_records, name_fields, parse_json, read_rows, read_text
+from spanlab.model import Json, SpanlabError
+
+MAX_DEPTH = 200
+MAX_VALUES = 20_000_000
+
+COLUMNS = {
+    "inputs": ("input", "prompt", "question", "query"),
+    "expected_output": ("expected", "expected_answer", "reference", "ground_truth", "ideal", "target", "answer"),
+    "name": ("case", "case_name", "id", "case_id"),
+    "metadata": (),
+    "evaluators": (),
+}
+
+
+def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequence[Any] = ()) -> Dataset[Any, Any, Any]:
+    """The cases in a .yaml, .json, .jsonl, .csv or .tsv file. A file with no cases is an error.
+
+    The file may name pydantic-evals' evaluators, spanlab's expectations, and those in `custom_evaluator_types`.
+    """
+    path = Path(path).expanduser()
+    document = _read_document(path)
+    if not document.get("cases"):
+        raise SpanlabError(f"{path} has no cases.")
+    try:
+        return Dataset[Any, Any, Any].from_dict(
+            document, [*_our_evaluators(), *custom_evaluator_types], default_name=path.stem
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = " ".join(str(step + 1 if isinstance(step, int) else step) for step in first["loc"])
+        raise SpanlabError(f"{path}: {place.replace('cases ', 'case ', 1)}: {first['msg']}.") from None
+    except ExceptionGroup as group:
+        raise SpanlabError(f"{path}: {group.exceptions[0]}") from None
+    except ValueError as error:
+        raise SpanlabError(f"{path}: {error}") from None
+
+
+def _our_evaluators() -> list[Any]:
+    return []
+
+
+def _read_document(path: Path) -> dict[str, Json]:
+    """Any supported file, in the shape of a pydantic-evals file."""
+    suffix = path.suffix.lower()
+    if suffix in (*SHEETS, *JSON_LINES):
+        return _from_rows(read_rows(path, COLUMNS, required=["inputs"]))
+    if suffix not in (".yaml", ".yml", ".json"):
+        raise SpanlabError(f"Cannot tell which format {path} has. Use .yaml, .json, .jsonl, .csv or .tsv.")
+    text = read_text(path)
+    if not text.strip():
+        return {}
+    document = parse_json(text, path) if suffix == ".json" else _parse_yaml(text, path)
+    if isinstance(document, dict) or document is None:
+        return document or {}
+    return _from_rows(name_fields(list_records(document, path), COLUMNS))
+
+
+def _from_rows(rows: Sequence[Row]) -> dict[str, Json]:
+    cases = [_case(row) for row in rows]
+    # A table's ids often repeat, as a label for a group of rows, but a dataset's names may not.
+    seen: Counter[str] = Counter()
+    for case in cases:
+        if (name := case.get("name")) is not None:
+            seen[name] += 1
+            case["name"] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return {"cases": cases}
+
+
+def _case(row: Row) -> dict[str, Json]:
+    case = dict(row.fields)
+    if "inputs" not in case:
+        names = ", ".join(("inputs", *COLUMNS["inputs"]))
+        raise SpanlabError(f"{row.place}: the row has no input. Give it one of: {names}.")
+    if "name" in case:
+        case["name"] = str(case["name"])
+    if row.others:
+        given = case.get("metadata", {})
+        case["metadata"] = {**(given if isinstance(given, dict) else {"metadata": given}), **row.others}
+    return case
+
+
+def _parse_yaml(text: str, path: Path) -> Json:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        _check_yaml_size(yaml.parse(text, loader), path)
+        return yaml.load(text, loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise SpanlabError(f"{path}{line}: not valid YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise SpanlabError(f"{path}: not valid YAML ({str(error).splitlines()[0]}).") from None
+
+
+def _check_yaml_size(events: Any, path: Path) -> None:
+    """libyaml overflows the stack on deep nesting, and a few aliases of aliases can stand for billions of values."""
+    values = 0
+    open_at: list[tuple[str | None, int]] = []
+    anchored: dict[str | None, int] = {}
+    for event in events:
+        values += 1
+        if type(event) is yaml.ScalarEvent:
+            continue
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_at.append((event.anchor, values))
+            anchored[event.anchor] = MAX_VALUES  # An alias inside its own anchor has no end.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_at.pop()
+            anchored[anchor] = values - start
+        elif isinstance(event, yaml.AliasEvent):
+            values += anchored.get(event.anchor, 0)
+        if len(open_at) > MAX_DEPTH or values > MAX_VALUES:
+            raise SpanlabError(f"{path} nests deeper than {MAX_DEPTH} levels or holds over {MAX_VALUES:,} values.")

@@ -1,0 +1,1 @@
+"""Answers a program's model calls and tool calls from a trace."""
