@@ -13,6 +13,7 @@ from spanlab.stats.differences import (
     unpaired_test,
 )
 from spanlab.stats.rates import Estimate, Interval, RunningMean, estimate_mean, pass_hat_k, wilson
+from spanlab.stats.sequential import Look, StoppingRule
 
 __all__ = [
     "Association",
@@ -20,8 +21,10 @@ __all__ = [
     "Difference",
     "Estimate",
     "Interval",
+    "Look",
     "Outcome",
     "RunningMean",
+    "StoppingRule",
     "adjusted",
     "associations",
     "benjamini_hochberg",

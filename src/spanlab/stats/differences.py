@@ -14,10 +14,11 @@ from spanlab.stats.rates import Interval
 K = TypeVar("K")
 Outcome: TypeAlias = Literal["better", "worse", "cannot tell"]
 
-PADDING = 2.5
+PADDING = 2
 """Made-up cases, half at each extreme. They stand for rare large differences that the sample may have missed."""
-GATE_ALPHA = 0.035
+GATE_ALPHA = 0.04
 """The gate's nominal level. Lopsided scores put nearly all their error in one tail, so 5% needs this margin."""
+_UNSEEN_LOSSES = 1.5
 _POWER = 2.8  # standard errors between no gap and one that is found four times in five
 
 
@@ -59,13 +60,25 @@ def case_differences(a: Mapping[K, Sequence[float]], b: Mapping[K, Sequence[floa
     return {case: fmean(b[case]) - fmean(scores) for case, scores in a.items() if scores and b.get(case)}
 
 
+def lopsidedness(differences: Sequence[float]) -> float:
+    """How many times wider the standard error must be when a lead is many small gains against few large losses.
+
+    A sample that happens to miss the losses shows both too high a mean and too little spread. This is the first-order
+    correction for that skew. It is 1 when the gains are as large as the losses, as they are with pass/fail scores.
+    """
+    lead = math.copysign(1, math.fsum(differences))
+    against = _UNSEEN_LOSSES - lead * math.fsum(d * d * d for d in differences)
+    return 1 + max(against, 0) / math.pow(math.fsum(d * d for d in differences) + PADDING, 1.5)
+
+
 def paired_test(differences: Sequence[float]) -> Difference:
     """One difference a case. The exact sign-flip test and the padded interval must agree."""
     total, size = math.fsum(differences), len(differences) + PADDING
     centre = total / size
     variance = (math.fsum(d * d for d in differences) + PADDING) / size - centre**2
     mean = total / len(differences) if differences else 0.0
-    return _decide(mean, centre, variance / size, sign_flip(differences), len(differences))
+    error = math.sqrt(variance / size) * lopsidedness(differences)
+    return _decide(mean, centre, error, sign_flip(differences), len(differences))
 
 
 def unpaired_test(a: Sequence[float], b: Sequence[float]) -> Difference:
@@ -73,8 +86,10 @@ def unpaired_test(a: Sequence[float], b: Sequence[float]) -> Difference:
     if not a or not b:
         return paired_test([])
     (centre_a, variance_a), (centre_b, variance_b) = _padded_mean(a), _padded_mean(b)
-    exact = permutation_test(a, b)
-    return _decide(fmean(b) - fmean(a), centre_b - centre_a, variance_a + variance_b, exact, min(len(a), len(b)))
+    error = math.sqrt(variance_a + variance_b) * lopsidedness(
+        [y - x for x, y in zip(sorted(a), sorted(b), strict=False)]
+    )
+    return _decide(fmean(b) - fmean(a), centre_b - centre_a, error, permutation_test(a, b), min(len(a), len(b)))
 
 
 def adjusted(differences: Mapping[K, Difference]) -> dict[K, Difference]:
@@ -103,7 +118,6 @@ def _padded_mean(scores: Sequence[float]) -> tuple[float, float]:
     return centre, ((math.fsum(score * score for score in scores) + PADDING / 2) / size - centre**2) / size
 
 
-def _decide(mean: float, centre: float, variance: float, exact_p: float, size: int) -> Difference:
-    error = math.sqrt(variance)
+def _decide(mean: float, centre: float, error: float, exact_p: float, size: int) -> Difference:
     p = max(exact_p, two_sided_p(centre / error)) if mean * centre > 0 else 1.0
     return Difference(mean, around(centre, Z * error, mean), p, direction(mean, settled=p <= ALPHA), size, error)
