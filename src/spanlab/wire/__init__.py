@@ -8,13 +8,19 @@ from spanlab.wire.genai import genai_message, genai_messages, genai_part, genai_
 from spanlab.wire.messages import make_prompt, read_message, read_messages, read_tool, read_tools
 from spanlab.wire.parts import media_at, read_arguments, read_part, read_parts, read_result, read_tool_call
 from spanlab.wire.shapes import dump_json, parse_json
+from spanlab.wire.streams import read_stream
 from spanlab.wire.usage import read_cost, read_usage
+from spanlab.wire.writing import Answer, answer_error, answer_from, answer_with, write_reply, write_request
 
 __all__ = [
     "PATHS",
+    "Answer",
     "Api",
     "Reply",
     "Request",
+    "answer_error",
+    "answer_from",
+    "answer_with",
     "api_of",
     "dump_json",
     "genai_message",
@@ -33,8 +39,11 @@ __all__ = [
     "read_reply",
     "read_request",
     "read_result",
+    "read_stream",
     "read_tool",
     "read_tool_call",
     "read_tools",
     "read_usage",
+    "write_reply",
+    "write_request",
 ]

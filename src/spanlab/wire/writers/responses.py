@@ -1,0 +1,119 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterator
+
+from spanlab.model import Json, Media, OtherPart, Part, Prompt, Reasoning, Text, ToolCall, ToolDefinition, ToolResult
+from spanlab.wire.bodies import Reply
+from spanlab.wire.shapes import present
+from spanlab.wire.writers import common
+
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+def conversation(prompt: Prompt) -> Json:
+    items: list[Json] = []
+    for message in prompt.messages:
+        content: list[Json] = []
+        for part in message.parts:
+            match part:
+                case ToolCall():
+                    items.append(_call(part))
+                case ToolResult(call_id, result):
+                    output = common.result_content(result)
+                    items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+                case Text(text) if message.role == "assistant" or len(message.parts) == 1:
+                    items.append({"role": message.role, "content": text})
+                case Text(text):
+                    content.append({"type": "input_text", "text": text})
+                case Media("image"):
+                    content.append({"type": "input_image", "image_url": common.uri_of(part), "detail": "auto"})
+                case Media(uri=None):
+                    content.append({"type": "input_file", "filename": "file", "file_data": common.uri_of(part)})
+                case Media():
+                    content.append({"type": "input_file", "file_url": part.uri})
+                case OtherPart(_, value):
+                    (items if message.role in ("assistant", "tool") else content).append(value)
+                # Reasoning is left out: the API takes it back only under the id that it gave it.
+        if content:
+            items.append({"role": message.role, "content": content})
+    return present(instructions=prompt.system, input=items)
+
+
+def tool(definition: ToolDefinition) -> Json:
+    named = present(type="function", name=definition.name, description=definition.description)
+    return named | {"parameters": definition.parameters}
+
+
+def body(reply: Reply) -> Json:
+    message = reply.message or common.NOTHING
+    finish = common.finish_of(message, reply.finish_reason)
+    return common.reply_head(reply, "resp_", "created_at") | {
+        "object": "response",
+        "status": "incomplete" if finish in _INCOMPLETE else "completed",
+        "incomplete_details": {"reason": _INCOMPLETE[finish]} if finish in _INCOMPLETE else None,
+        "error": None,
+        "output": [item for part in message.parts if (item := _output_item(part, refused=finish == "refusal"))],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": common.openai_usage(reply.usage, "input", "output"),
+    }
+
+
+def events(whole: Json, *, cut: bool) -> Iterator[Json]:
+    begun = whole | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    steps: list[tuple[str, Json]] = [("created", {"response": begun}), ("in_progress", {"response": begun})]
+    for index, item in enumerate(whole["output"]):
+        steps += _item_events(index, item)
+    if cut:
+        while steps[-1][0].endswith(".done"):
+            steps.pop()
+    else:
+        steps.append((whole["status"], {"response": whole}))
+    for number, (name, fields) in enumerate(steps):
+        yield {"type": f"response.{name}", "sequence_number": number, **fields}
+
+
+def _call(call: ToolCall) -> Json:
+    call_id = call.id or common.new_id("call_")
+    return {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": common.arguments_text(call)}
+
+
+def _output_item(part: Part, *, refused: bool) -> Json:
+    match part:
+        case Text(text):
+            said = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+            content = [{"type": "refusal", "refusal": text} if refused else said]
+            item = {"type": "message", "id": common.new_id("msg_"), "role": "assistant", "status": "completed"}
+            return item | {"content": content}
+        case Reasoning(text, signature):
+            summary = [{"type": "summary_text", "text": text}] if text else []
+            return present(type="reasoning", id=common.new_id("rs_"), summary=summary, encrypted_content=signature)
+        case ToolCall():
+            return _call(part) | {"id": common.new_id("fc_"), "status": "completed"}
+        case OtherPart(_, dict() as value) if "id" in value:
+            return value
+    return None
+
+
+def _item_events(index: int, item: Json) -> Iterator[tuple[str, Json]]:
+    at = {"output_index": index, "item_id": item["id"]}
+    empty: Json = {"message": {"content": []}, "reasoning": {"summary": []}, "function_call": {"arguments": ""}}
+    yield "output_item.added", {"output_index": index, "item": item | empty.get(item["type"], {})}
+    if item["type"] == "message":
+        part, at = item["content"][0], at | {"content_index": 0}
+        kind, name = part["type"], "refusal" if part["type"] == "refusal" else "text"
+        yield "content_part.added", at | {"part": part | {name: ""}}
+        yield f"{kind}.delta", at | {"delta": part[name], "logprobs": []}
+        yield f"{kind}.done", at | {name: part[name], "logprobs": []}
+        yield "content_part.done", at | {"part": part}
+    elif item["type"] == "reasoning" and item["summary"]:
+        part, at = item["summary"][0], at | {"summary_index": 0}
+        yield "reasoning_summary_part.added", at | {"part": part | {"text": ""}}
+        yield "reasoning_summary_text.delta", at | {"delta": part["text"]}
+        yield "reasoning_summary_text.done", at | {"text": part["text"]}
+        yield "reasoning_summary_part.done", at | {"part": part}
+    elif item["type"] == "function_call":
+        yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
+        yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
+    yield "output_item.done", {"output_index": index, "item": item}
