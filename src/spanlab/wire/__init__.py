@@ -8,20 +8,34 @@ from spanlab.wire.genai import genai_message, genai_messages, genai_part, genai_
 from spanlab.wire.messages import make_prompt, read_message, read_messages, read_tool, read_tools
 from spanlab.wire.parts import media_at, read_arguments, read_part, read_parts, read_result, read_tool_call
 from spanlab.wire.shapes import dump_json, parse_json
+from spanlab.wire.spans import (
+    LARGEST_BODY,
+    Failure,
+    Outcome,
+    call_attributes,
+    outcome_attributes,
+    read_outcome,
+    request_attributes,
+    span_name,
+)
 from spanlab.wire.streams import read_stream
 from spanlab.wire.usage import read_cost, read_usage
 from spanlab.wire.writing import Answer, answer_error, answer_from, answer_with, write_reply, write_request
 
 __all__ = [
+    "LARGEST_BODY",
     "PATHS",
     "Answer",
     "Api",
+    "Failure",
+    "Outcome",
     "Reply",
     "Request",
     "answer_error",
     "answer_from",
     "answer_with",
     "api_of",
+    "call_attributes",
     "dump_json",
     "genai_message",
     "genai_messages",
@@ -29,11 +43,13 @@ __all__ = [
     "genai_tools",
     "make_prompt",
     "media_at",
+    "outcome_attributes",
     "parse_json",
     "read_arguments",
     "read_cost",
     "read_message",
     "read_messages",
+    "read_outcome",
     "read_part",
     "read_parts",
     "read_reply",
@@ -44,6 +60,8 @@ __all__ = [
     "read_tool_call",
     "read_tools",
     "read_usage",
+    "request_attributes",
+    "span_name",
     "write_reply",
     "write_request",
 ]
