@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from spanlab.model import Json, Media, Message, OtherPart, Text, ToolCall, ToolResult, UsageError
 from spanlab.wire import parse_json
@@ -64,18 +64,18 @@ def digested(media: Media) -> Media:
     return Media(media.modality, media.mime_type, uri=DIGEST + hashlib.sha256(media.data.encode()).hexdigest())
 
 
-def conversation(messages: Sequence[Message], ignore: Ignore) -> list[Json]:
+def conversation(messages: Sequence[Message], ignore: Callable[[Json], Json]) -> list[Json]:
     """One entry for each thing said, without ids, reasoning or the way that a format splits it into messages.
 
     A tool's result names the call that it answers, so the results of parallel calls can be put in one order.
     """
     entries: list[Json] = []
     for is_result, run in itertools.groupby(_entries(messages, ignore), key=lambda entry: "result" in entry):
-        entries += sorted(run, key=canonical) if is_result else run
+        entries += sorted(run, key=canonical if is_result else lambda _: "")
     return entries
 
 
-def _entries(messages: Sequence[Message], ignore: Ignore) -> Iterator[Json]:
+def _entries(messages: Sequence[Message], ignore: Callable[[Json], Json]) -> Iterator[Json]:
     asked: dict[str | None, str] = {}
     for message in messages:
         if text := "\n".join(part.text for part in message.parts if type(part) is Text and part.text).strip():

@@ -2,8 +2,8 @@
 
 import difflib
 import itertools
-import os
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 
 from spanlab.model import Json
 from spanlab.recordings.comparable import canonical
@@ -17,7 +17,7 @@ def diff_lines(before: Json, after: Json) -> list[str]:
     old, new = list(_lines(before)), list(_lines(after))
     if old == new:
         old, new = [canonical(before)], [canonical(after)]
-    start = max(len(os.path.commonprefix([old, new])) - 1, 0)
+    start = max(_shared_start(old, new) - 1, 0)
     # Matching is quadratic, and only the first few changes are shown.
     old, new = old[start : start + 300], new[start : start + 300]
     lines: list[str] = []
@@ -54,5 +54,9 @@ def _item(item: Json) -> str:
 def _excerpt(line: str, other: str) -> str:
     if len(line) <= WIDTH:
         return line
-    start = max(len(os.path.commonprefix([line, other])) - WIDTH // 3, 0)
+    start = max(_shared_start(line, other) - WIDTH // 3, 0)
     return ("…" if start else "") + line[start : start + WIDTH] + ("…" if start + WIDTH < len(line) else "")
+
+
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other)))

@@ -1,0 +1,157 @@
+"""From a trace of any framework to a recording."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from spanlab.model import Media, Message, Reasoning, Span, SpanlabError, Text, Trace, attributes
+from spanlab.recordings.comparable import digested
+from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
+from spanlab.recordings.tool_uses import ToolUse, tool_uses
+from spanlab.wire.shapes import string_of
+
+# By a word in the name of the instrumentation's scope.
+_CONTENT_SETTINGS = {
+    "spanlab": "capture_content=True in spanlab.instrument() and in the configuration",
+    "pydantic": "InstrumentationSettings(include_content=True)",
+    "openai_agents": "RunConfig(trace_include_sensitive_data=True), and unset the OPENINFERENCE_HIDE_* variables",
+    "openinference": "OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_OUTPUTS=false",
+    "opentelemetry.instrumentation.openai.v1": "TRACELOOP_TRACE_CONTENT=true",
+    "opentelemetry.instrumentation.anthropic": "TRACELOOP_TRACE_CONTENT=true",
+}
+_USUAL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only (true in older instrumentors)"
+
+
+def recording_of(*traces: Trace) -> Recording:
+    """Several traces make one recording when a program's calls share no root span."""
+    placed: list[tuple[int, int, Step]] = []
+    for trace in traces:
+        in_tools = spans_inside_tools(trace)
+        for records in _by_call(trace, "llm").values():
+            span = _fullest(records)
+            placed.append((span.raw.start_ns, span.raw.end_ns, _model_step(span, span.span_id in in_tools)))
+    whole = Trace(traces[0].trace_id, tuple(sorted((s for t in traces for s in t.spans), key=lambda s: s.raw.start_ns)))
+    in_tools, tool_records = spans_inside_tools(whole), _by_call(whole, "tool")
+    for use in tool_uses(whole):
+        if use.span is not None:
+            records = tool_records[use.span.span_id]
+            step = _tool_step(_fullest(records), all(span.span_id in in_tools for span in records))
+            placed.append((use.start_ns, use.span.raw.end_ns, step))
+        elif use.answered:
+            placed.append((use.start_ns, use.start_ns, _untraced_step(use)))
+    if not placed:
+        raise SpanlabError(
+            f"The trace {whole.trace_id} has no model call and no tool call, so nothing can be replayed."
+        )
+    placed.sort(key=lambda entry: entry[:2])
+    steps = tuple(replace(step, number=number) for number, (_, _, step) in enumerate(placed, 1))
+    return Recording(steps, traces[0].name, traces[0].trace_id, _is_ordered(placed))
+
+
+def spans_inside_tools(trace: Trace) -> set[str]:
+    inside: set[str] = set()
+    for _, span in trace.walk():
+        parent = trace.by_id.get(span.parent_id or "")
+        if parent and (parent.kind == "tool" or parent.span_id in inside):
+            inside.add(span.span_id)
+    return inside
+
+
+def _by_call(trace: Trace, kind: str) -> dict[str, list[Span]]:
+    calls: dict[str, list[Span]] = {}
+    for span in trace.spans:
+        if span.kind == kind:
+            calls.setdefault(span.duplicate_of or span.span_id, []).append(span)
+    return calls
+
+
+def _is_exact(span: Span) -> bool:
+    return (attributes.API if span.kind == "llm" else attributes.KIND) in span.attributes
+
+
+def _fullest(records: Sequence[Span]) -> Span:
+    """Of several records of one call, ours is the one that saw exactly what was sent."""
+    return max(records, key=lambda span: (span.content_captured, _is_exact(span), span.duplicate_of is None))
+
+
+def _no_content(span: Span) -> SpanlabError:
+    if span.raw.dropped_attributes:
+        setting = "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"
+    else:
+        setting = next((s for word, s in _CONTENT_SETTINGS.items() if word in span.raw.scope.name), _USUAL_SETTING)
+    return SpanlabError(
+        f"The content of {span.name!r} ({span.span_id}) was not captured, so the trace cannot be replayed. "
+        f"Set {setting}, and trace the run again."
+    )
+
+
+def _error_type(span: Span) -> str | None:
+    raised = (event.attributes.get("exception.type") for event in reversed(span.events) if event.name == "exception")
+    kind = string_of(span.attributes.get(attributes.ERROR_TYPE))
+    if span.kind == "tool":
+        kind = string_of(next(raised, None)) or kind
+    return kind if span.error is not None else None
+
+
+def _model_step(span: Span, in_tool: bool) -> ModelStep:
+    # Some instrumentations keep no messages for a call that failed.
+    if span.error is None and not (span.content_captured and span.messages and (span.reply or span.finish_reason)):
+        raise _no_content(span)
+    if span.error is not None and _is_exact(span) and not span.content_captured:
+        raise _no_content(span)
+    status = span.attributes.get(attributes.HTTP_STATUS)
+    return ModelStep(
+        number=0,
+        exact=_is_exact(span),
+        in_tool=in_tool,
+        model=span.model,
+        prompt=replace(span.prompt, messages=tuple(map(as_history, span.messages))),
+        reply=span.reply,
+        finish_reason=span.finish_reason,
+        response_model=span.response_model,
+        usage=span.usage,
+        error=span.error,
+        error_type=_error_type(span),
+        status=status if isinstance(status, int) and span.error is not None else None,
+        partial=span.partial,
+    )
+
+
+def as_history(message: Message) -> Message:
+    """A message without what no comparison looks at: reasoning, empty text, and the bytes of attachments."""
+    kept = (part for part in message.parts if type(part) is not Reasoning and part != Text(""))
+    return Message(message.role, tuple(digested(part) if type(part) is Media else part for part in kept))
+
+
+def _tool_step(span: Span, in_tool: bool) -> ToolStep:
+    if not span.content_captured:
+        raise _no_content(span)
+    return ToolStep(
+        number=0,
+        exact=_is_exact(span),
+        in_tool=in_tool,
+        name=span.step,
+        arguments=span.input,
+        result=span.output if span.error is None else None,
+        error=span.error,
+        error_type=_error_type(span),
+    )
+
+
+def _untraced_step(use: ToolUse) -> ToolStep:
+    return ToolStep(number=0, name=use.name, arguments=use.arguments, result=use.result)
+
+
+def _is_ordered(placed: Sequence[tuple[int, int, Step]]) -> bool:
+    models = [(start, end, step) for start, end, step in placed if isinstance(step, ModelStep)]
+    if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(models)):
+        return False
+    if any(step.in_tool for *_, step in models) and any(s.reply and len(s.reply.tool_calls) > 1 for *_, s in models):
+        return False
+    busy_until = {ModelStep: 0, ToolStep: 0}
+    for start, end, step in placed:
+        if not step.in_tool:
+            if start < busy_until[ToolStep if isinstance(step, ModelStep) else ModelStep]:
+                return False
+            busy_until[type(step)] = max(busy_until[type(step)], end)
+    return True

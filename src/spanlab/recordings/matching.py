@@ -1,0 +1,169 @@
+"""Whether a call that is made now is the call that was recorded, and if not, where they differ."""
+
+import functools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from spanlab.model import Json, Prompt, ToolDefinition
+from spanlab.recordings.comparable import Ignore, conversation, unwrapped
+from spanlab.recordings.steps import ModelStep, ToolStep
+from spanlab.redaction import Redactor
+from spanlab.redaction.names import PLACEHOLDER
+from spanlab.wire.shapes import first_of, object_of, present
+
+# How a reply is delivered, stored or billed does not change what it says.
+_NOT_COMPARED = frozenset(
+    {"stream", "stream_options", "user", "safety_identifier", "prompt_cache_key", "metadata", "store", "include"}
+    | {"previous_response_id", "service_tier"}
+)
+# Frameworks rename and reshape parameters, so only these can be read from their spans. Each has several names.
+_PORTABLE = {
+    "temperature": ("temperature",),
+    "top_p": ("top_p",),
+    "seed": ("seed",),
+    "max_tokens": ("max_tokens", "max_completion_tokens", "max_output_tokens"),
+    "presence_penalty": ("presence_penalty",),
+    "frequency_penalty": ("frequency_penalty",),
+}
+_DATED = re.compile(r"(-latest|-\d{4}-\d\d-\d\d|-\d{8}|-\d{4})$")
+_LONGEST_SECRET = 8192
+
+
+class Difference(NamedTuple):
+    field: str
+    recorded: Json
+    now: Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolAsked:
+    name: str
+    arguments: Mapping[str, Json]
+    defaults: Collection[str] = ()
+    """Arguments that have their default value, which a framework's record leaves out."""
+    contexts: Collection[str] = ()
+    """Arguments that a framework supplies, which differ in every run."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelAsked:
+    model: str | None
+    prompt: Prompt
+    system: Json
+    conversation: Json
+
+
+class Matcher:
+    def __init__(self, ignore: Ignore, redactor: Redactor) -> None:
+        self._ignore, self._redactor = ignore, redactor
+        # Each call of a conversation repeats all the text before it.
+        self._clean_text = functools.lru_cache(maxsize=4096)(lambda text: ignore(redactor.text(text)))
+
+    def asked(self, model: str | None, prompt: Prompt) -> ModelAsked:
+        system = self._clean((prompt.system or "").strip())
+        return ModelAsked(model, prompt, system, conversation(prompt.messages, self._clean))
+
+    def _clean(self, value: Json) -> Json:
+        return self._clean_text(value) if isinstance(value, str) else self._ignore(self._redactor.value(value))
+
+    def model_differences(self, step: ModelStep, now: ModelAsked) -> Iterator[Difference]:
+        then = self.asked(step.model, step.prompt)
+        if step.model and not _same_model(step, now.model or ""):
+            yield Difference("model", step.model, now.model)
+        if not step.prompt.messages and step.error is not None:
+            return
+        if step.exact or not _same(_unspaced(then.system), _unspaced(now.system)):
+            yield from _unless_same("system text", then.system, now.system)
+        yield from _unless_same("messages", then.conversation, now.conversation)
+        if step.exact or step.prompt.tools:
+            described = step.exact or any(tool.description for tool in step.prompt.tools)
+            shaped = step.exact or any(tool.parameters for tool in step.prompt.tools)
+            offered = [
+                {t.name: self._clean(_tool_facts(t, step.exact, described, shaped)) for t in asked.prompt.tools}
+                for asked in (then, now)
+            ]
+            yield from _unless_same("tools", *offered)
+        recorded, sent = (self._clean(_parameters(asked.prompt.parameters, step.exact)) for asked in (then, now))
+        yield from _unless_same("parameters", recorded, sent if step.exact else {k: sent.get(k) for k in recorded})
+
+    def arguments(self, given: Json) -> Json:
+        return self._clean({} if given is None else given)
+
+    def tool_differences(self, step: ToolStep, now: ToolAsked) -> Iterator[Difference]:
+        if step.name != now.name:
+            yield Difference("tool", step.name, now.name)
+        recorded = self.arguments(step.arguments)
+        if isinstance(recorded, dict):
+            recorded = {name: value for name, value in recorded.items() if name not in now.contexts}
+        known = object_of(recorded)
+        left_out = {*now.contexts, *(name for name in now.defaults if not step.exact and name not in known)}
+        sent = self.arguments({name: value for name, value in now.arguments.items() if name not in left_out})
+        if not step.exact:
+            # Frameworks record a tool's only argument bare, or spread its fields out when it is an object.
+            if len(sent) == 1 and sent.keys() != known.keys() and _same(recorded, *sent.values(), loosely=True):
+                return
+            if _same(recorded, sent, loosely=True):
+                return
+        yield from _unless_same("arguments", recorded, sent)
+
+
+def _unspaced(text: str) -> list[str]:
+    """A framework joins several system texts in one way for its span and in another for the request."""
+    return [line for line in text.split("\n") if line]
+
+
+def _same_model(step: ModelStep, asked: str) -> bool:
+    """Some instrumentations record only the dated name that the provider answered with."""
+    return asked == step.model or (not step.exact and asked == _DATED.sub("", step.model or ""))
+
+
+def _tool_facts(tool: ToolDefinition, exact: bool, described: bool, shaped: bool) -> Json:
+    """A framework rewrites a schema for each provider after tracing it, but keeps the parameters' names."""
+    names = sorted(object_of(object_of(tool.parameters).get("properties")))
+    return present(
+        description=(tool.description or None) if described else None,
+        parameters=tool.parameters if exact else names if shaped else None,
+    )
+
+
+def _parameters(given: Mapping[str, Json], exact: bool) -> dict[str, Json]:
+    if exact:
+        return present(**{name: value for name, value in given.items() if name not in _NOT_COMPARED})
+    return present(**{name: first_of(given, *names) for name, names in _PORTABLE.items()})
+
+
+def _unless_same(field: str, recorded: Json, now: Json) -> Iterator[Difference]:
+    if not _same(recorded, now):
+        yield Difference(field, recorded, now)
+
+
+def _same(recorded: Json, now: Json, *, loosely: bool = False) -> bool:
+    """`loosely` allows for the validation between a model's arguments and the function, which turns "7" into 7."""
+    if isinstance(recorded, dict) and isinstance(now, dict):
+        return recorded.keys() == now.keys() and all(_same(recorded[k], now[k], loosely=loosely) for k in recorded)
+    if isinstance(recorded, list) and isinstance(now, list):
+        pairs = zip(recorded, now, strict=False)
+        return len(recorded) == len(now) and all(_same(one, other, loosely=loosely) for one, other in pairs)
+    if recorded == now:
+        return isinstance(recorded, bool) == isinstance(now, bool)
+    if not isinstance(recorded, str):
+        return False
+    if loosely and not isinstance(now, str) and not isinstance(parsed := unwrapped(recorded), str):
+        return _same(parsed, now, loosely=True)
+    return isinstance(now, (str, int)) and _fits_around_secrets(recorded, str(now))
+
+
+def _fits_around_secrets(recorded: str, now: str) -> bool:
+    """A placeholder stands for one word, so that a test's dummy key matches where the real one was redacted."""
+    first, *others = PLACEHOLDER.split(recorded)
+    if not others or not now.startswith(first):
+        return False
+    at = len(first)
+    for index, text in enumerate(others, 1):
+        end = len(now) - len(text) if index == len(others) else now.find(text, at + 1, at + _LONGEST_SECRET + len(text))
+        if end <= at or not now.startswith(text, end) or now[at:end].split() != [now[at:end]]:
+            return False
+        at = end + len(text)
+    return True

@@ -1,0 +1,84 @@
+"""A recording: the model calls and tool calls of one run, with what each was asked and what it answered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from spanlab.model import NO_USAGE, Json, Message, Prompt, RawSpan, Span, Usage, attributes
+from spanlab.wire.shapes import present
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Step:
+    number: int
+    exact: bool = False
+    """spanlab saw the call itself. Otherwise a framework described it, and may have left things out."""
+    in_tool: bool = False
+    """It happened inside a tool, so it does not happen when that tool is answered from the recording."""
+    error: str | None = None
+    error_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelStep(_Step):
+    model: str | None = None
+    prompt: Prompt = field(default_factory=Prompt)
+    reply: Message | None = None
+    finish_reason: str | None = None
+    response_model: str | None = None
+    usage: Usage = NO_USAGE
+    status: int | None = None
+    partial: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"model {self.model}" if self.model else "model call"
+
+    def as_span(self) -> Span:
+        """The outcome in the form from which `wire.answer_from` writes a reply."""
+        facts: Mapping[str, Json] = present(
+            **{attributes.ERROR_TYPE: self.error_type, attributes.HTTP_STATUS: self.status}
+        )
+        return Span(
+            RawSpan("0" * 32, f"{self.number:016x}", None, self.title, 0, 0, facts),
+            "llm",
+            self.title,
+            self.title,
+            self.error,
+            output=self.reply.text if self.reply else None,
+            reply=self.reply,
+            model=self.model,
+            response_model=self.response_model,
+            response_id=f"recorded-{self.number}",
+            finish_reason=self.finish_reason,
+            usage=self.usage,
+            partial=self.partial,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolStep(_Step):
+    name: str
+    arguments: Json = None
+    result: Json = None
+
+    @property
+    def title(self) -> str:
+        return f"tool {self.name}"
+
+
+Step: TypeAlias = ModelStep | ToolStep
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    steps: tuple[Step, ...]
+    name: str | None = None
+    trace_id: str | None = None
+    ordered: bool = True
+    """False when model calls ran side by side with other steps, so that no order can be asked of a replay."""
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """The tools that a replay has to answer."""
+        return tuple(dict.fromkeys(s.name for s in self.steps if isinstance(s, ToolStep) and not s.in_tool))
