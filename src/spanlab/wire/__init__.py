@@ -4,12 +4,12 @@ The readers take parsed JSON of any shape, tell the formats apart by themselves,
 """
 
 from spanlab.wire.bodies import PATHS, Api, Reply, Request, api_of, read_reply, read_request
+from spanlab.wire.encodings import LARGEST_BODY, Heard, decoded
 from spanlab.wire.genai import genai_message, genai_messages, genai_part, genai_tools
 from spanlab.wire.messages import make_prompt, read_message, read_messages, read_tool, read_tools
 from spanlab.wire.parts import media_at, read_arguments, read_part, read_parts, read_result, read_tool_call
 from spanlab.wire.shapes import dump_json, parse_json
 from spanlab.wire.spans import (
-    LARGEST_BODY,
     Failure,
     Outcome,
     call_attributes,
@@ -28,6 +28,7 @@ __all__ = [
     "Answer",
     "Api",
     "Failure",
+    "Heard",
     "Outcome",
     "Reply",
     "Request",
@@ -36,6 +37,7 @@ __all__ = [
     "answer_with",
     "api_of",
     "call_attributes",
+    "decoded",
     "dump_json",
     "genai_message",
     "genai_messages",

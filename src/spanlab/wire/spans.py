@@ -7,12 +7,10 @@ from typing import Any
 
 from spanlab.model import Json, attributes
 from spanlab.wire.bodies import Api, Reply, Request, read_reply
+from spanlab.wire.encodings import LARGEST_BODY
 from spanlab.wire.genai import genai_message, genai_messages, genai_tools
 from spanlab.wire.shapes import dump_json, first_of, list_of, object_of, parse_json
 from spanlab.wire.streams import read_stream
-
-LARGEST_BODY = 128 << 20
-"""Bytes of one streamed reply that are kept to be read. The rest still reaches the caller."""
 
 _PROVIDERS = {
     ".openrouter.ai": "openrouter",
@@ -104,6 +102,8 @@ def read_outcome(api: Api, status: int | None, body: bytes, stopped_by: Failure 
         return Outcome(reply, status, Failure(reply.error_type or "provider_error", reply.error), partial=streamed)
     if whole:
         return Outcome(reply, status)
+    if len(body) > LARGEST_BODY:
+        stopped_by = Failure("too_large", f"The reply passed {LARGEST_BODY >> 20} MB, and the rest was not recorded.")
     if stopped_by is None and not (streamed and b"data:" in body):
         return Outcome(reply, status, Failure("unreadable_reply", f"The reply is not a model's: {_quote(body)!r}"))
     failure = stopped_by or Failure("incomplete_stream", "The stream ended before the reply did.")
