@@ -4,7 +4,6 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pytest import approx
 
 from spanlab import stats
 from spanlab.stats.distributions import t_quantile
@@ -13,7 +12,7 @@ from spanlab.stats.exact import fisher_exact, permutation_test, sign_flip
 
 def test_t_quantiles_match_the_tables():
     found = [t_quantile(degrees) for degrees in (1, 2, 5, 30, 200, 1000)]
-    assert found == approx([12.706, 4.303, 2.571, 2.042, 1.972, 1.962], abs=1e-3)
+    assert found == pytest.approx([12.706, 4.303, 2.571, 2.042, 1.972, 1.962], abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -21,41 +20,45 @@ def test_t_quantiles_match_the_tables():
     [(0.8, 10, (0.4902, 0.9433)), (0, 20, (0, 0.1611)), (1, 20, (0.8389, 1)), (0.5, 0, (0, 1))],
 )
 def test_wilson(rate, size, interval):
-    assert stats.wilson(rate, size) == approx(interval, abs=1e-4)
+    assert stats.wilson(rate, size) == pytest.approx(interval, abs=1e-4)
 
 
 def test_repeats_that_always_agree_are_worth_one_run_each():
-    assert stats.estimate_mean([[1] * 5] * 16 + [[0] * 5] * 4).interval == approx(stats.wilson(0.8, 20))
+    assert stats.estimate_mean([[1] * 5] * 16 + [[0] * 5] * 4).interval == pytest.approx(stats.wilson(0.8, 20))
 
 
 def test_independent_repeats_narrow_the_interval_but_never_past_the_number_of_runs():
-    assert stats.estimate_mean([[1, 0, 1, 0]] * 19 + [[1, 1, 1, 0]]).interval == approx(stats.wilson(0.5125, 80))
+    assert stats.estimate_mean([[1, 0, 1, 0]] * 19 + [[1, 1, 1, 0]]).interval == pytest.approx(stats.wilson(0.5125, 80))
 
 
 def test_steady_scores_get_a_narrower_interval_than_coin_flips_and_no_scores_get_none():
     low, high = stats.estimate_mean([[0.5]] * 100).interval
-    assert (low, high) == approx((0.481, 0.519), abs=1e-3)
+    assert (low, high) == pytest.approx((0.481, 0.519), abs=1e-3)
     assert stats.estimate_mean([[], []]) is None
 
 
 def test_pass_hat_k_leaves_out_cases_with_too_few_runs():
-    assert stats.pass_hat_k([[True, True, False], [True, True, True], [False]]) == approx({1: 5 / 9, 2: 2 / 3, 3: 0.5})
+    assert stats.pass_hat_k([[True, True, False], [True, True, True], [False]]) == pytest.approx(
+        {1: 5 / 9, 2: 2 / 3, 3: 0.5}
+    )
 
 
 @given(st.lists(st.integers(-6, 6), min_size=1, max_size=10))
 def test_sign_flip_equals_brute_force(steps):
     sums = [sum(map(int.__mul__, steps, signs)) for signs in itertools.product((1, -1), repeat=len(steps))]
-    assert sign_flip([step / 6 for step in steps]) == approx(sum(abs(s) >= abs(sum(steps)) for s in sums) / len(sums))
+    assert sign_flip([step / 6 for step in steps]) == pytest.approx(
+        sum(abs(s) >= abs(sum(steps)) for s in sums) / len(sums)
+    )
 
 
 def test_sign_flip_carries_on_smoothly_where_it_turns_to_the_normal_curve():
-    assert sign_flip([1] * 168 + [-1] * 132) == approx(0.0431, abs=5e-4)
-    assert sign_flip([1] * 169 + [-1] * 133) == approx(0.0438, abs=5e-4)
+    assert sign_flip([1] * 168 + [-1] * 132) == pytest.approx(0.0431, abs=5e-4)
+    assert sign_flip([1] * 169 + [-1] * 133) == pytest.approx(0.0438, abs=5e-4)
 
 
 def test_fisher_and_permutation():
-    assert fisher_exact(1, 12, 9, 12) == approx(0.002759, abs=1e-6)
-    assert permutation_test([0.1, 0.2, 0.3], [0.7, 0.8, 0.9]) == approx(0.1)
+    assert fisher_exact(1, 12, 9, 12) == pytest.approx(0.002759, abs=1e-6)
+    assert permutation_test([0.1, 0.2, 0.3], [0.7, 0.8, 0.9]) == pytest.approx(0.1)
     assert permutation_test([0.2, 0.3] * 10, [0.7, 0.8] * 10) < 0.001
 
 
@@ -82,8 +85,8 @@ def test_the_cases_said_to_be_needed_settle_the_same_gap():
 
 
 def test_corrections():
-    assert stats.holm([0.04, 0.01, 0.03, 0.5]) == approx([0.09, 0.04, 0.09, 0.5])
-    assert stats.benjamini_hochberg([0.04, 0.01, 0.03, 0.5]) == approx([0.16 / 3, 0.04, 0.16 / 3, 0.5])
+    assert stats.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+    assert stats.benjamini_hochberg([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.16 / 3, 0.04, 0.16 / 3, 0.5])
 
 
 def test_the_gate_is_one_sided_and_allows_for_its_other_metrics():
@@ -99,7 +102,7 @@ def test_only_cases_that_both_sides_scored_are_paired():
 
 def test_agreement_and_kappa():
     table = stats.Confusion(true_pass=20, false_pass=5, false_fail=10, true_fail=15)
-    assert (table.agreement.mean, table.kappa, table.specificity.mean) == approx((0.7, 0.4, 0.75))
+    assert (table.agreement.mean, table.kappa, table.specificity.mean) == pytest.approx((0.7, 0.4, 0.75))
     assert stats.Confusion.of([(True, True)] * 5).kappa is None
 
 

@@ -50,9 +50,9 @@ def judge_name(given: str | None = None) -> str:
     place = config.path or "spanlab.toml"
     if config.path and config.path.name == "pyproject.toml":
         place = f"[tool.spanlab] in {place}"
-    suggestion = suggested_judge()
-    key = "" if suggestion else " It needs OPENAI_API_KEY."
+    suggestion = suggested_judge() or _SMALL_MODELS["OPENAI_API_KEY"]
+    key = "" if suggested_judge() else " That model needs OPENAI_API_KEY."
     raise ConfigError(
-        f'No judge model is named, so nothing was sent. Add the line judge = "{suggestion or _SMALL_MODELS["OPENAI_API_KEY"]}" '
-        f"to {place}, or give --judge or SPANLAB_JUDGE.{key}"
+        f'No judge model is named, so nothing was sent. Add the line judge = "{suggestion}" to {place}, '
+        f"or give --judge or SPANLAB_JUDGE.{key}"
     )

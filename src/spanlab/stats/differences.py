@@ -86,10 +86,10 @@ def unpaired_test(a: Sequence[float], b: Sequence[float]) -> Difference:
     if not a or not b:
         return paired_test([])
     (centre_a, variance_a), (centre_b, variance_b) = _padded_mean(a), _padded_mean(b)
-    error = math.sqrt(variance_a + variance_b) * lopsidedness(
-        [y - x for x, y in zip(sorted(a), sorted(b), strict=False)]
-    )
-    return _decide(fmean(b) - fmean(a), centre_b - centre_a, error, permutation_test(a, b), min(len(a), len(b)))
+    size = min(len(a), len(b))
+    by_rank = [y - x for x, y in zip(_quantiles(a, size), _quantiles(b, size), strict=True)]
+    error = math.sqrt(variance_a + variance_b) * lopsidedness(by_rank)
+    return _decide(fmean(b) - fmean(a), centre_b - centre_a, error, permutation_test(a, b), size)
 
 
 def adjusted(differences: Mapping[K, Difference]) -> dict[K, Difference]:
@@ -110,6 +110,11 @@ def regression_test(differences: Mapping[K, Difference]) -> dict[K, Difference]:
         else difference
         for (key, difference), p in zip(adjusted(differences).items(), drops, strict=True)
     }
+
+
+def _quantiles(scores: Sequence[float], count: int) -> list[float]:
+    ordered = sorted(scores)
+    return [ordered[(2 * rank + 1) * len(ordered) // (2 * count)] for rank in range(count)]
 
 
 def _padded_mean(scores: Sequence[float]) -> tuple[float, float]:

@@ -9,8 +9,9 @@ from spanlab.stats.distributions import two_sided_p
 
 TIE = 1e-9
 """Scores closer than this differ only by floating-point rounding."""
-_MOST_SIGNS = 300
-_MOST_SPLITS = 5000
+# Past these sizes the normal curve gives the same answer in far less time.
+_MOST_SIGNS, _MOST_FOR_FISHER, _MOST_TO_DEAL = 300, 500, 40
+_MOST_SPLITS = 4000
 
 
 def sign_flip(differences: Sequence[float]) -> float:
@@ -53,10 +54,17 @@ def fisher_exact(passes_a: int, runs_a: int, passes_b: int, runs_b: int) -> floa
 def permutation_test(a: Sequence[float], b: Sequence[float]) -> float:
     """The chance of means this far apart if the runs were dealt out at random. Sampled, seeded, when they are many."""
     pooled = [*a, *b]
-    if all(value in (0, 1) for value in pooled):
+    pass_fail = all(value in (0, 1) for value in pooled)
+    if pass_fail and len(pooled) <= _MOST_FOR_FISHER:
         return fisher_exact(round(sum(a)), len(a), round(sum(b)), len(b))
     expected = sum(pooled) * len(a) / len(pooled)
     seen = abs(sum(a) - expected) - TIE
+    if len(pooled) > _MOST_TO_DEAL:
+        mean = expected / len(a)
+        variance = (
+            math.fsum((value - mean) ** 2 for value in pooled) * len(a) * len(b) / len(pooled) / (len(pooled) - 1)
+        )
+        return two_sided_p(max(seen - 0.5 * pass_fail, 0) / math.sqrt(variance)) if variance else 1.0
     if math.comb(len(pooled), len(a)) <= _MOST_SPLITS:
         sums = [sum(hand) for hand in itertools.combinations(pooled, len(a))]
     else:
