@@ -10,11 +10,20 @@ import yaml
 from pydantic import ValidationError
 from pydantic_evals import Dataset
 
+from spanlab.evals import expectations, expectations_custom, tool_calls
 from spanlab.evals.rows import JSON_LINES, SHEETS, Row, list_records, name_fields, parse_json, read_rows, read_text
 from spanlab.model import Json, SpanlabError
 
 MAX_DEPTH = 200
 MAX_VALUES = 20_000_000
+
+EXPECTATIONS = tuple(
+    kind
+    for module in (expectations, expectations_custom, tool_calls)
+    for name, kind in vars(module).items()
+    if name.startswith("expect_") and name != "expect_that"
+)
+"""The expectations that a file can name, for `custom_evaluator_types` too."""
 
 COLUMNS = {
     "inputs": ("input", "prompt", "question", "query"),
@@ -36,7 +45,7 @@ def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequen
         raise SpanlabError(f"{path} has no cases.")
     try:
         return Dataset[Any, Any, Any].from_dict(
-            document, [*_our_evaluators(), *custom_evaluator_types], default_name=path.stem
+            document, [*EXPECTATIONS, *custom_evaluator_types], default_name=path.stem
         )
     except ValidationError as error:
         first = error.errors()[0]
@@ -46,10 +55,6 @@ def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequen
         raise SpanlabError(f"{path}: {group.exceptions[0]}") from None
     except ValueError as error:
         raise SpanlabError(f"{path}: {error}") from None
-
-
-def _our_evaluators() -> list[Any]:
-    return []
 
 
 def _read_document(path: Path) -> dict[str, Json]:

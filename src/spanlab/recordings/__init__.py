@@ -6,6 +6,7 @@ from spanlab._exports import lazy_exports
 
 if TYPE_CHECKING:
     from spanlab.recordings.comparable import DATES, UUIDS
+    from spanlab.recordings.environment import dummy_keys
     from spanlab.recordings.making import recording_of
     from spanlab.recordings.player import Divergence, Player
     from spanlab.recordings.sources import load_recording
@@ -15,6 +16,7 @@ else:
         __name__,
         {
             "spanlab.recordings.comparable": "DATES UUIDS",
+            "spanlab.recordings.environment": "dummy_keys",
             "spanlab.recordings.making": "recording_of",
             "spanlab.recordings.player": "Divergence Player",
             "spanlab.recordings.sources": "load_recording",
@@ -22,4 +24,4 @@ else:
         },
     )
 
-__all__ = ["DATES", "UUIDS", "Divergence", "Player", "Recording", "load_recording", "recording_of"]
+__all__ = ["DATES", "UUIDS", "Divergence", "Player", "Recording", "dummy_keys", "load_recording", "recording_of"]

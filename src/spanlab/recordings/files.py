@@ -30,7 +30,7 @@ class _Header(BaseModel):
 class _Line(BaseModel, extra="forbid"):
     step: int
     exact: bool = False
-    in_tool: bool = False
+    inside: tuple[str, ...] = ()
     error: str | None = None
     error_type: str | None = None
 
@@ -70,7 +70,7 @@ def _lines(recording: Recording) -> Iterator[Json]:
         else:
             line = {"model": step.model, **_request_fields(step, earlier[-_BASES_TRIED:]), **_reply_fields(step)}
             earlier.append(step)
-        flags = present(exact=step.exact or None, in_tool=step.in_tool or None)
+        flags = present(exact=step.exact or None, inside=step.inside or None)
         yield {"step": step.number, **line, **present(error=step.error, error_type=step.error_type), **flags}
 
 

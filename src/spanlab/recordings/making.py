@@ -24,19 +24,19 @@ _USUAL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only (
 
 def recording_of(*traces: Trace) -> Recording:
     """Several traces make one recording when a program's calls share no root span."""
-    placed: list[tuple[int, int, Step]] = []
-    for trace in traces:
-        in_tools = spans_inside_tools(trace)
-        for records in _by_call(trace, "llm").values():
-            span = _fullest(records)
-            placed.append((span.raw.start_ns, span.raw.end_ns, _model_step(span, span.span_id in in_tools)))
     whole = Trace(traces[0].trace_id, tuple(sorted((s for t in traces for s in t.spans), key=lambda s: s.raw.start_ns)))
-    in_tools, tool_records = spans_inside_tools(whole), _by_call(whole, "tool")
+    around = tools_around(whole)
+    placed: list[tuple[int, int, Step]] = []
+    for records in _by_call(whole, "llm").values():
+        span = _fullest(records)
+        inside = max((around[record.span_id] for record in records), key=len)
+        placed.append((span.raw.start_ns, span.raw.end_ns, _model_step(span, inside)))
+    tool_records = _by_call(whole, "tool")
     for use in tool_uses(whole):
         if use.span is not None:
             records = tool_records[use.span.span_id]
-            step = _tool_step(_fullest(records), all(span.span_id in in_tools for span in records))
-            placed.append((use.start_ns, use.span.raw.end_ns, step))
+            inside = min((around[record.span_id] for record in records), key=len)
+            placed.append((use.start_ns, use.span.raw.end_ns, _tool_step(_fullest(records), inside)))
         elif use.answered:
             placed.append((use.start_ns, use.start_ns, _untraced_step(use)))
     if not placed:
@@ -48,13 +48,14 @@ def recording_of(*traces: Trace) -> Recording:
     return Recording(steps, traces[0].name, traces[0].trace_id, _is_ordered(placed))
 
 
-def spans_inside_tools(trace: Trace) -> set[str]:
-    inside: set[str] = set()
+def tools_around(trace: Trace) -> dict[str, tuple[str, ...]]:
+    """For each span's id, the names of the tools that it ran inside, outermost first."""
+    around: dict[str, tuple[str, ...]] = {}
     for _, span in trace.walk():
-        parent = trace.by_id.get(span.parent_id or "")
-        if parent and (parent.kind == "tool" or parent.span_id in inside):
-            inside.add(span.span_id)
-    return inside
+        parent, names = trace.by_id.get(span.parent_id or ""), around.get(span.parent_id or "", ())
+        is_new = parent is not None and parent.kind == "tool" and parent.step not in names
+        around[span.span_id] = (*names, parent.step) if parent and is_new else names
+    return around
 
 
 def _by_call(trace: Trace, kind: str) -> dict[str, list[Span]]:
@@ -93,7 +94,7 @@ def _error_type(span: Span) -> str | None:
     return kind if span.error is not None else None
 
 
-def _model_step(span: Span, in_tool: bool) -> ModelStep:
+def _model_step(span: Span, inside: tuple[str, ...]) -> ModelStep:
     # Some instrumentations keep no messages for a call that failed.
     if span.error is None and not (span.content_captured and span.messages and (span.reply or span.finish_reason)):
         raise _no_content(span)
@@ -103,7 +104,7 @@ def _model_step(span: Span, in_tool: bool) -> ModelStep:
     return ModelStep(
         number=0,
         exact=_is_exact(span),
-        in_tool=in_tool,
+        inside=inside,
         model=span.model,
         prompt=replace(span.prompt, messages=tuple(map(as_history, span.messages))),
         reply=span.reply,
@@ -123,13 +124,13 @@ def as_history(message: Message) -> Message:
     return Message(message.role, tuple(digested(part) if type(part) is Media else part for part in kept))
 
 
-def _tool_step(span: Span, in_tool: bool) -> ToolStep:
+def _tool_step(span: Span, inside: tuple[str, ...]) -> ToolStep:
     if not span.content_captured:
         raise _no_content(span)
     return ToolStep(
         number=0,
         exact=_is_exact(span),
-        in_tool=in_tool,
+        inside=inside,
         name=span.step,
         arguments=span.input,
         result=span.output if span.error is None else None,
@@ -146,11 +147,11 @@ def _is_ordered(placed: Sequence[tuple[int, int, Step]]) -> bool:
     models = [(start, end, step) for start, end, step in placed if isinstance(step, ModelStep)]
     if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(models)):
         return False
-    if any(step.in_tool for *_, step in models) and any(s.reply and len(s.reply.tool_calls) > 1 for *_, s in models):
+    if any(step.inside for *_, step in models) and any(s.reply and len(s.reply.tool_calls) > 1 for *_, s in models):
         return False
     busy_until = {ModelStep: 0, ToolStep: 0}
     for start, end, step in placed:
-        if not step.in_tool:
+        if not step.inside:
             if start < busy_until[ToolStep if isinstance(step, ModelStep) else ModelStep]:
                 return False
             busy_until[type(step)] = max(busy_until[type(step)], end)

@@ -2,12 +2,12 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spanlab.model import Json, Prompt, ToolDefinition
-from spanlab.recordings.comparable import Ignore, conversation, unwrapped
+from spanlab.recordings.comparable import Ignore, conversation
 from spanlab.recordings.steps import ModelStep, ToolStep
 from spanlab.redaction import Redactor
 from spanlab.redaction.names import PLACEHOLDER
@@ -40,11 +40,11 @@ class Difference(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class ToolAsked:
     name: str
-    arguments: Mapping[str, Json]
-    defaults: Collection[str] = ()
-    """Arguments that have their default value, which a framework's record leaves out."""
-    contexts: Collection[str] = ()
-    """Arguments that a framework supplies, which differ in every run."""
+    arguments: Json
+    defaults: Mapping[str, Json] = field(default_factory=dict)
+    """Passing a parameter's default and leaving it out are the same call."""
+    validated: Callable[[Json], Json] = lambda arguments: arguments
+    """What the function receives when a framework validates these arguments of a model's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class Matcher:
             yield Difference("model", step.model, now.model)
         if not step.prompt.messages and step.error is not None:
             return
-        if step.exact or not _same(_unspaced(then.system), _unspaced(now.system)):
+        if step.exact or not agrees(_unspaced(then.system), _unspaced(now.system)):
             yield from _unless_same("system text", then.system, now.system)
         yield from _unless_same("messages", then.conversation, now.conversation)
         if step.exact or step.prompt.tools:
@@ -94,19 +94,19 @@ class Matcher:
     def tool_differences(self, step: ToolStep, now: ToolAsked) -> Iterator[Difference]:
         if step.name != now.name:
             yield Difference("tool", step.name, now.name)
-        recorded = self.arguments(step.arguments)
-        if isinstance(recorded, dict):
-            recorded = {name: value for name, value in recorded.items() if name not in now.contexts}
-        known = object_of(recorded)
-        left_out = {*now.contexts, *(name for name in now.defaults if not step.exact and name not in known)}
-        sent = self.arguments({name: value for name, value in now.arguments.items() if name not in left_out})
-        if not step.exact:
-            # Frameworks record a tool's only argument bare, or spread its fields out when it is an object.
-            if len(sent) == 1 and sent.keys() != known.keys() and _same(recorded, *sent.values(), loosely=True):
-                return
-            if _same(recorded, sent, loosely=True):
-                return
+        sent = self.arguments(_beyond_defaults(now.arguments, now.defaults))
+        recorded = self.arguments(_beyond_defaults(step.arguments, now.defaults))
+        if not step.exact and step.name == now.name and not agrees(recorded, sent):
+            recorded = self.arguments(_beyond_defaults(now.validated(step.arguments), now.defaults))
         yield from _unless_same("arguments", recorded, sent)
+
+
+def _beyond_defaults(arguments: Json, defaults: Mapping[str, Json]) -> Json:
+    if not isinstance(arguments, dict):
+        return arguments
+    return {
+        name: value for name, value in arguments.items() if not (name in defaults and agrees(value, defaults[name]))
+    }
 
 
 def _unspaced(text: str) -> list[str]:
@@ -134,25 +134,21 @@ def _parameters(given: Mapping[str, Json], exact: bool) -> dict[str, Json]:
     return present(**{name: first_of(given, *names) for name, names in _PORTABLE.items()})
 
 
-def _unless_same(field: str, recorded: Json, now: Json) -> Iterator[Difference]:
-    if not _same(recorded, now):
-        yield Difference(field, recorded, now)
+def _unless_same(part: str, recorded: Json, now: Json) -> Iterator[Difference]:
+    if not agrees(recorded, now):
+        yield Difference(part, recorded, now)
 
 
-def _same(recorded: Json, now: Json, *, loosely: bool = False) -> bool:
-    """`loosely` allows for the validation between a model's arguments and the function, which turns "7" into 7."""
+def agrees(recorded: Json, now: Json) -> bool:
+    """Equal as JSON, but for what was redacted in the recorded value."""
     if isinstance(recorded, dict) and isinstance(now, dict):
-        return recorded.keys() == now.keys() and all(_same(recorded[k], now[k], loosely=loosely) for k in recorded)
+        return recorded.keys() == now.keys() and all(agrees(recorded[k], now[k]) for k in recorded)
     if isinstance(recorded, list) and isinstance(now, list):
         pairs = zip(recorded, now, strict=False)
-        return len(recorded) == len(now) and all(_same(one, other, loosely=loosely) for one, other in pairs)
+        return len(recorded) == len(now) and all(agrees(one, other) for one, other in pairs)
     if recorded == now:
         return isinstance(recorded, bool) == isinstance(now, bool)
-    if not isinstance(recorded, str):
-        return False
-    if loosely and not isinstance(now, str) and not isinstance(parsed := unwrapped(recorded), str):
-        return _same(parsed, now, loosely=True)
-    return isinstance(now, (str, int)) and _fits_around_secrets(recorded, str(now))
+    return isinstance(recorded, str) and isinstance(now, (str, int)) and _fits_around_secrets(recorded, str(now))
 
 
 def _fits_around_secrets(recorded: str, now: str) -> bool:

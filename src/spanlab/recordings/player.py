@@ -2,11 +2,12 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from difflib import SequenceMatcher
 from typing import TypeVar
 
 from spanlab.model import Span, SpanlabError
+from spanlab.model.printing import printable
 from spanlab.recordings.comparable import Ignore, Patterns, canonical
 from spanlab.recordings.differences import diff_lines
 from spanlab.recordings.matching import Difference, Matcher, ToolAsked
@@ -24,7 +25,7 @@ class Divergence(AssertionError, SpanlabError):
     exit_code = 5
 
     def __init__(self, message: str, step: int | None = None) -> None:
-        super().__init__(message)
+        super().__init__(printable(message))
         self.step = step
 
 
@@ -37,6 +38,7 @@ class Player:
         *,
         models: bool = True,
         tools: bool = True,
+        live_tools: Container[str] = (),
         ignore: Patterns = (),
         redactor: Redactor | None = None,
     ) -> None:
@@ -48,7 +50,8 @@ class Player:
         self._waiting: dict[int, Step] = {
             step.number: step
             for step in recording.steps
-            if (models if isinstance(step, ModelStep) else tools) and not (tools and step.in_tool)
+            if (models if isinstance(step, ModelStep) else tools and step.name not in live_tools)
+            and (not tools or all(outer in live_tools for outer in step.inside))
         }
         self._alike: dict[str, dict[int, Step]] = {}
         self._keys: dict[int, str] = {}
@@ -76,7 +79,7 @@ class Player:
 
     def tool_call(self, now: ToolAsked) -> ToolStep:
         """Raises Divergence."""
-        key, title = self._tool_key(now.name, dict(now.arguments)), f"tool {now.name}"
+        key, title = self._tool_key(now.name, now.arguments), f"tool {now.name}"
         return self._take(ToolStep, key, title, lambda step: self._matcher.tool_differences(step, now))
 
     def diverge(self, message: str, step: int | None = None) -> Divergence:
@@ -94,7 +97,7 @@ class Player:
             raise self.divergence
 
     def _model_key(self, request: Request) -> str:
-        """The keys only put likely steps first, which keeps thousands of parallel calls from being compared in pairs."""
+        """A key only puts likely steps first, so that thousands of parallel calls are not compared in pairs."""
         return "model " + "".join(message.text or "" for message in request.prompt.messages[-1:])[-500:]
 
     def _tool_key(self, name: str, arguments: object) -> str:

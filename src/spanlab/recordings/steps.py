@@ -1,6 +1,6 @@
 """A recording: the model calls and tool calls of one run, with what each was asked and what it answered."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -13,8 +13,8 @@ class _Step:
     number: int
     exact: bool = False
     """spanlab saw the call itself. Otherwise a framework described it, and may have left things out."""
-    in_tool: bool = False
-    """It happened inside a tool, so it does not happen when that tool is answered from the recording."""
+    inside: tuple[str, ...] = ()
+    """The tools that it happened inside. It does not happen when one of them is answered from the recording."""
     error: str | None = None
     error_type: str | None = None
 
@@ -78,7 +78,6 @@ class Recording:
     ordered: bool = True
     """False when model calls ran side by side with other steps, so that no order can be asked of a replay."""
 
-    @property
-    def tool_names(self) -> tuple[str, ...]:
-        """The tools that a replay has to answer."""
-        return tuple(dict.fromkeys(s.name for s in self.steps if isinstance(s, ToolStep) and not s.in_tool))
+    def tool_steps(self, live: Container[str] = ()) -> list[ToolStep]:
+        """The tool calls that happen when every tool but those in `live` is answered from the recording."""
+        return [s for s in self.steps if isinstance(s, ToolStep) and all(outer in live for outer in s.inside)]
