@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     )
     from spanlab.evals.expectations_custom import expect_judged, expect_output, expect_that
     from spanlab.evals.judge import Judge
+    from spanlab.evals.scoring import score
+    from spanlab.evals.suite import Suite, case
     from spanlab.evals.tool_calls import expect_tool_calls
 else:
     __getattr__ = lazy_exports(
@@ -39,6 +41,8 @@ else:
             "spanlab.evals.tool_calls": "expect_tool_calls",
             "spanlab.evals.evaluator": "Skip metric",
             "spanlab.evals.judge": "Judge",
+            "spanlab.evals.scoring": "score",
+            "spanlab.evals.suite": "Suite case",
         },
     )
 
@@ -47,6 +51,8 @@ __all__ = [
     "Evaluation",
     "Judge",
     "Skip",
+    "Suite",
+    "case",
     "evaluate",
     "expect_completed",
     "expect_failed",
@@ -65,5 +71,6 @@ __all__ = [
     "expect_visited",
     "load_dataset",
     "metric",
+    "score",
     "trace_of",
 ]

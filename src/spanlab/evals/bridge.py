@@ -25,14 +25,18 @@ class SpanContext(EvaluatorContext[Any, Any, Any]):
     `span` is the span that is scored, or the trace's root. `trace` is that span and everything under it.
     """
 
-    span: Span
-    read_trace = False
+    read_trace: bool
     """Whether an evaluator looked beyond the span, so that its score also depends on the rest of the trace."""
 
     def __init__(self, span: Span, load: Callable[[], Trace], *, whole: bool) -> None:
         self._span, self._load, self._whole = span, load, whole
         self.name, self.metadata, self.expected_output = span.step, None, None
-        self.span = span
+        self.read_trace = False
+
+    @property
+    def span(self) -> Span:
+        self.read_trace |= self._whole
+        return self._span
 
     @cached_property
     def trace(self) -> Trace:
@@ -69,7 +73,7 @@ class SpanContext(EvaluatorContext[Any, Any, Any]):
 
     @cached_property
     def attributes(self) -> dict[str, Any]:  # type: ignore[override]
-        return dict(self._span.attributes)
+        return dict(self.span.attributes)
 
     @cached_property
     def metrics(self) -> dict[str, int | float]:  # type: ignore[override]
@@ -98,7 +102,7 @@ def context_of(subject: Span | Trace, trace_by_id: Callable[[str], Trace | None]
     def subtree() -> Trace:
         whole = trace_by_id(subject.trace_id) if trace_by_id else None
         if whole is not None and subject.span_id in whole.by_id:
-            return whole.subtree(subject)
+            return _part(whole, subject)
         if subject.kind in ("agent", "operation"):
             raise LookupError(f"The steps under {subject.step} are unknown. Score its trace, or give `store=`.")
         return Trace(subject.trace_id, (subject,)).subtree(subject)
@@ -106,10 +110,19 @@ def context_of(subject: Span | Trace, trace_by_id: Callable[[str], Trace | None]
     return SpanContext(subject, subtree, whole=False)
 
 
+def _part(whole: Trace, top: Span) -> Trace:
+    """A span that lost its parent may belong under `top`, if it began while `top` ran."""
+    part = whole.subtree(top)
+    strays = (s for s in whole.spans if s.parent_id and s.parent_id not in whole.by_id and s.span_id != top.span_id)
+    if top.kind != "llm" and any(top.raw.start_ns < stray.raw.start_ns <= top.raw.end_ns for stray in strays):
+        vars(part)["gaps"] = ("lost parent", *part.gaps)
+    return part
+
+
 def with_case(ctx: SpanContext, case: Case[Any, Any, Any], name: str, output: Any) -> SpanContext:
     """The context of a task's run shows the case's and the task's own objects, not their recorded form."""
     vars(ctx).update(name=name, inputs=case.inputs, metadata=case.metadata, expected_output=case.expected_output)
-    if output is not None or ctx.span.error is None:
+    if output is not None or ctx._span.error is None:
         vars(ctx).update(output=output)
     return ctx
 

@@ -1,9 +1,10 @@
 """What a run of `eval`, `judge` or `test run` found. Field names are those of the JSON report."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Literal, TypeAlias, TypeVar
 
+from spanlab.model.results import Score
 from spanlab.model.values import Json
 
 Outcome: TypeAlias = Literal["better", "worse", "cannot tell"]
@@ -111,6 +112,19 @@ class Trend:
 
 
 @dataclass(frozen=True, slots=True)
+class Forecast:
+    """What running a suite would take."""
+
+    suite: str
+    items: int
+    to_score: int
+    cached: int
+    judge_calls: int
+    judge_cost_usd: float | None
+    """An estimate. None when a judge has no known price."""
+
+
+@dataclass(frozen=True, slots=True)
 class RunReport:
     run_id: str
     kind: str
@@ -127,9 +141,19 @@ class RunReport:
     trend: Trend | None = None
     gates: tuple[GateResult, ...] = ()
     suites: Mapping[str, SuiteReport] = field(default_factory=dict)
+    scores: tuple[Score, ...] = field(default=(), repr=False)
+    """Every score, from `spanlab.score` only. It is no part of the JSON report."""
+
+    @property
+    def errors(self) -> int:
+        return sum(metric.errors for suite in self.suites.values() for metric in suite.metrics.values())
+
+    @property
+    def scored(self) -> int:
+        return sum(metric.total for suite in self.suites.values() for metric in suite.metrics.values())
 
     def as_json(self) -> Json:
-        return asdict(self)
+        return {name: value for name, value in asdict(replace(self, scores=())).items() if name != "scores"}
 
     @classmethod
     def from_json(cls, document: Json) -> "RunReport":

@@ -52,6 +52,10 @@ class Attempt:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    tokens_missing: bool = False
+    """The trace has gaps, so the tokens are at best a lower bound."""
+    cost_missing: bool = False
+    """The trace has gaps or unpriced calls, so the cost is at best a lower bound."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +71,5 @@ class Run:
     """What is needed to resume the run."""
     summary: Json = None
     """The run's JSON report."""
+    snapshot: Json = None
+    """What a later run needs to use this one as its baseline."""

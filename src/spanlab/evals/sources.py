@@ -1,0 +1,71 @@
+"""Which code is the project's own and which is a library's, and what the files behind it hold."""
+
+import ast
+import functools
+import hashlib
+import sys
+import sysconfig
+from importlib.util import resolve_name
+from pathlib import Path
+from types import ModuleType
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+
+def is_project_module(module: ModuleType) -> bool:
+    return _is_project(module.__name__, getattr(module, "__file__", None))
+
+
+@functools.cache
+def _is_project(name: str, file: str | None) -> bool:
+    top = name.partition(".")[0]
+    if file is None:
+        return top not in sys.stdlib_module_names
+    path = Path(file)
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return top != "spanlab" and not installed and not path.is_relative_to(_STANDARD_LIBRARY)
+
+
+@functools.cache
+def library_version(name: str) -> tuple[str, str | None]:
+    """The package's version and the module's own text, which stay the same when it is installed afresh."""
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names:
+        return sys.version, None
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return str(vars(sys.modules[top]).get("__version__")), file_digest(Path(file)) if file else None
+
+
+def file_digest(path: Path) -> str:
+    """Of a file's bytes, or of the names and bytes of every file in a folder."""
+    if path.is_dir():
+        files = [one for one in sorted(path.rglob("*")) if one.is_file() and "__pycache__" not in one.parts]
+        listing = [(one.relative_to(path).as_posix(), file_digest(one)) for one in files]
+        return hashlib.sha256(ascii(listing).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def imported_project_files(module: ModuleType) -> list[Path]:
+    """The module's file and those of the project modules that its import statements lead to."""
+    modules, files = [module], []
+    for current in modules:
+        if not (file := getattr(current, "__file__", None)):
+            continue
+        files.append(Path(file))
+        for name in _imported_names(files[-1], current.__package__) if file.endswith(".py") else ():
+            if (found := sys.modules.get(name)) and is_project_module(found) and found not in modules:
+                modules.append(found)
+    return files
+
+
+def _imported_names(path: Path, package: str | None) -> list[str]:
+    """Only top-level imports: those in a function are followed when that function is."""
+    names = []
+    for node in ast.parse(path.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            home = resolve_name("." * node.level + (node.module or ""), package)
+            names += [home, *(f"{home}.{alias.name}" for alias in node.names)]
+    return names
