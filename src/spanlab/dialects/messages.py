@@ -65,6 +65,12 @@ def langchain_message(value: Json) -> Fields | None:
     return fields if "content" in fields and text(fields.get("type")) in _LANGCHAIN_ROLES else None
 
 
+def restore_role(flattened: list[dict[str, Any]], field: str, *, is_first: bool) -> None:
+    """The limit on attributes drops the oldest, so a message can keep its text and lose its role. The next one tells."""
+    if field not in flattened[0] and len(flattened) > 1 and flattened[1].get(field) != "assistant":
+        flattened[0][field] = "system" if is_first else "assistant"
+
+
 def _items(value: Any) -> Sequence[Json]:
     value = loaded(value)
     if isinstance(value, (list, tuple)):

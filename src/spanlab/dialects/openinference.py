@@ -105,6 +105,10 @@ def _call(view: View, raw: RawSpan, configured_model: Json) -> None:
 
     if sent := indexed(attributes, "llm.input_messages."):
         view[names.INPUT_MESSAGES] = lambda: [_message(fields, "user") for fields in sent]
+    if sent and raw.dropped_attributes:
+        messages.restore_role(sent, "message.role", is_first="llm.input_messages.0.message.content" in attributes)
+        if sent[0].get("message.role") == "system":
+            fill(view, {names.SYSTEM_INSTRUCTIONS: sent[0].get("message.content")})
     if not sent or raw.dropped_attributes:
         _unflattened_input(view, attributes)
     else:

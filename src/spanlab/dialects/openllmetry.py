@@ -36,6 +36,8 @@ def translate(view: View, raw: RawSpan) -> None:
         return
     fill(view, {names.OPERATION: _SPAN_NAMES.get(raw.name)})
     if names.INPUT_MESSAGES not in view and (sent := indexed(raw.attributes, "gen_ai.prompt.")):
+        if raw.dropped_attributes and view.get(names.OPERATION) == "chat":
+            messages.restore_role(sent, "role", is_first="gen_ai.prompt.0.content" in view)
         view[names.INPUT_MESSAGES] = [_message(fields, "user") for fields in sent]
     if names.OUTPUT_MESSAGES not in view and (written := indexed(raw.attributes, "gen_ai.completion.")):
         view[names.OUTPUT_MESSAGES] = [_message(fields, "assistant") for fields in written]
