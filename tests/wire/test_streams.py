@@ -26,7 +26,10 @@ TURN = Turn("It rains in Bø ☔", [("weather", {"city": "Bø"}), ("time", {})],
 
 
 def encoded(events, newline="\n"):
-    data = (event if isinstance(event, str) else json.dumps(event, ensure_ascii=False) for event in events)
+    data = (
+        event if isinstance(event, str) else json.dumps(event, ensure_ascii=False, separators=(",", ":"))
+        for event in events
+    )
     return "".join(f"data: {text}{newline}{newline}" for text in data).encode()
 
 
@@ -51,6 +54,24 @@ def test_a_stream_cut_at_any_byte_gives_the_start_of_the_text_and_no_output_coun
         assert (whole, reply.usage.output_tokens) == (False, None)
         texts.add((reply.message and reply.message.text) or "")
     assert texts == {"", "It", "It rains", "It rains in", "It rains in Bø", TURN.text}
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 0, 0, 1]), st.sampled_from(["content"] * 4 + ["reasoning"]), st.text('a"\\}\né'))
+    )
+)
+def test_events_that_are_joined_before_parsing_keep_each_choices_text(pieces):
+    choices = [
+        {"index": n, "delta": {name: text}, "logprobs": None, "finish_reason": None} for n, name, text in pieces * 3
+    ]
+    reply, _ = read_stream(
+        "chat", encoded({"choices": [choice], "obfuscation": "x" * n} for n, choice in enumerate(choices))
+    )
+    said = {
+        n: "".join(text for m, name, text in pieces * 3 if (m, name) == (n, "content")) for n, _, _ in sorted(pieces)
+    }
+    assert [message.text or "" for message in reply.messages] == list(said.values())
 
 
 def test_an_event_may_span_several_data_lines():

@@ -1,5 +1,6 @@
 """Server-sent events, as the providers use them: each event's data is one JSON object."""
 
+import re
 from collections.abc import Mapping
 
 import orjson
@@ -9,6 +10,28 @@ from spanlab.wire.shapes import dump_json, objects_of, parse_json
 
 DONE = b"data: [DONE]\n\n"
 """How a Chat Completions stream ends."""
+
+_TEXT_OPENS = b'"delta":{"content":"'
+_ONLY_TEXT = re.compile(
+    rb'([^"\\]*+(?:\\.[^"\\]*+)*+)"\},(?:"logprobs":null,)?"finish_reason":null\}\]'
+    rb'(?:,"usage":null)?(?:,"obfuscation":"\w*")?\}\n\n'
+).fullmatch
+
+
+def join_text_events(stream: bytes) -> bytes:
+    """A Chat Completions stream in which each run of events that differ only in their text is one event.
+
+    Nearly all of a stream is such events, and joining them costs half as much as parsing them.
+    """
+    if (found := stream.find(_TEXT_OPENS)) < 0:
+        return stream
+    opening = stream[stream.rfind(b"\n", 0, found) + 1 : found + len(_TEXT_OPENS)]
+    pieces = stream.rsplit(opening)  # twice as fast as `split`, which prepares a long separator anew for each search
+    if len(pieces) < 4:
+        return stream
+    # Nothing is joined to the last event, which may have been cut and would take the run's text with it.
+    middle = [text[1] if (text := _ONLY_TEXT(piece)) else piece + opening for piece in pieces[1:-2]]
+    return b"".join((pieces[0], opening, *middle, pieces[-2], opening, pieces[-1]))
 
 
 def read_events(stream: bytes) -> tuple[list[dict[str, Json]], bool]:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from spanlab.model import Json
 from spanlab.wire.bodies import Api, Reply, read_reply
-from spanlab.wire.events import read_events
+from spanlab.wire.events import join_text_events, read_events
 from spanlab.wire.shapes import first_of, object_of, objects_of, string_of
 
 Object: TypeAlias = dict[str, Json]
@@ -17,7 +17,7 @@ Assembled: TypeAlias = tuple[Object, bool]
 
 def read_stream(api: Api, stream: bytes) -> tuple[Reply, bool]:
     """What a stream has said so far, and whether that is the whole reply."""
-    events, done = read_events(stream)
+    events, done = read_events(join_text_events(stream) if api == "chat" else stream)
     body, whole = _ASSEMBLERS.get(api, _chat)(events)
     return read_reply(body), whole or (done and api == "chat" and "error" not in body)
 
