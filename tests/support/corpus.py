@@ -6,6 +6,7 @@
 
 The recordings share their scenarios: plain, multi_turn, tool_loop, parallel_tools, stream, structured, error_500,
 content_off, agent (two tools, one of which fails once) and others. `expected(name)` lists them.
+The LlamaIndex, CrewAI, smolagents and `langgraph-*` recordings have one weather agent each, and no `expected`.
 """
 
 import functools
@@ -29,6 +30,10 @@ def _recordings():
                 name, file = member.name.split("/")
                 found.setdefault(name, {})[file] = archive.extractfile(member).read()
     return found
+
+
+def recordings():
+    return sorted(_recordings())
 
 
 def names():

@@ -48,6 +48,6 @@ def translate_whole_text(view: View, raw: RawSpan) -> None:
 
 def _message(fields: Mapping[str, Json], role: str) -> Json:
     # Google's instrumentations put a whole Gemini message in `content`.
-    if "parts" in object_of(content := fields.get("content")):
+    if "parts" in (content := object_of(fields.get("content"))):
         return {"role": role, **content}
     return {"role": role, **fields, "tool_call_id": fields.get("id")} if role == "tool" else {"role": role, **fields}

@@ -1,7 +1,7 @@
 """LangChain's and LangGraph's own values, which every instrumentation of them records in much the same way."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from spanlab.dialects import messages
 from spanlab.dialects import view as extra
@@ -12,6 +12,7 @@ from spanlab.model import attributes as names
 from spanlab.wire.shapes import first_of, list_of, object_of
 
 _PLUMBING = re.compile(r"Runnable[A-Z]|Channel(Write|Read)|__(start|end)__$|_(write|route)$|Prompt$|Unnamed$")
+_OWN_TAGS = ("seq:step:", "graph:step:", "map:key:", "branch:", "condition:", "retry:attempt:", "langsmith:")
 _AGENT_LOOP = ("model", "tools")
 _USAGE = {
     names.INPUT_TOKENS: ("input_tokens",),
@@ -34,6 +35,10 @@ def chain_kind(name: str, metadata: Mapping[str, Json]) -> str:
         if name in _AGENT_LOOP:
             return "other"
     return "other" if _PLUMBING.match(name) else "operation"
+
+
+def users_tags(tags: Iterable[str]) -> list[str]:
+    return [tag for tag in tags if not tag.startswith(_OWN_TAGS)]
 
 
 def state_input(state: Json) -> Json:

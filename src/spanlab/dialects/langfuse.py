@@ -24,7 +24,7 @@ _KINDS = {
 }
 _OWN = "langfuse.observation."
 _NAMES = {
-    "langfuse.trace.tags": names.TAGS,
+    "langfuse.trace.tags": extra.TAGS,
     "langfuse.session.id": names.CONVERSATION,
     f"{_OWN}metadata.response_format": OUTPUT_SCHEMA,
     f"{_OWN}metadata.text_format": OUTPUT_SCHEMA,

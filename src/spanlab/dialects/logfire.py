@@ -4,7 +4,7 @@ from spanlab.dialects import view as extra
 from spanlab.dialects.events import fill_from_events
 from spanlab.dialects.values import loaded, loaded_object, strings, text
 from spanlab.dialects.view import View, fill, fill_from_request, fill_usage
-from spanlab.model import RawSpan
+from spanlab.model import Json, RawSpan
 from spanlab.model import attributes as names
 from spanlab.model.raw import STATUS_ERROR
 from spanlab.wire import read_usage
@@ -26,7 +26,7 @@ def translate(view: View, raw: RawSpan) -> None:
 def fill_tags(view: View) -> None:
     if "logfire.tags" in view:
         # Logfire itself puts `LLM` on every model call.
-        view[names.TAGS] = strings(view.get(names.TAGS)) + [t for t in strings(view["logfire.tags"]) if t != "LLM"]
+        view[extra.TAGS] = [tag for tag in strings(view["logfire.tags"]) if tag != "LLM"]
 
 
 def fill_from_event_list(view: View, *, ends_with_reply: bool = False) -> None:
@@ -34,7 +34,7 @@ def fill_from_event_list(view: View, *, ends_with_reply: bool = False) -> None:
     said = [(text(event.get("event.name")), event) for event in objects_of(loaded(view["events"]))]
     if ends_with_reply:
         # On the Responses API the reply's items follow the request's, under the same names.
-        reply = []
+        reply: list[Json] = []
         while said and said[-1][1].get("role") == "assistant":
             name, event = said.pop()
             if name == "gen_ai.assistant.message":

@@ -10,6 +10,7 @@ from spanlab.wire.shapes import first_of, list_of, object_of, objects_of
 
 Fields = Mapping[str, Json]
 
+_NOT = {"user": ("assistant", "tool", "system"), "assistant": ("user", "tool", "system")}
 _LANGCHAIN_ROLES = {
     "human": "user",
     "ai": "assistant",
@@ -26,8 +27,10 @@ def conversation(value: Any) -> tuple[Message, ...]:
 def last_text(value: Any, role: str) -> str | None:
     """The last thing that this role wrote. A tool's result is nobody's text, though some formats call it the user's."""
     for item in reversed(_items(value)):
-        if type(item) is dict and item.get("role") in ("tool", "system"):
+        if type(item) is dict and item.get("role") in _NOT[role]:
             continue
+        if (said := _only_text(item, role)) is not None:
+            return said
         message = read_message(_message(item), role)
         if message.role == role and (said := message.text) is not None:
             return said
@@ -36,7 +39,10 @@ def last_text(value: Any, role: str) -> str | None:
 
 def reply(value: Any, *, choices: bool = False) -> Message | None:
     """One reply, from a list that holds either a message for each choice or the items of one Responses turn."""
-    messages = [read_message(_message(item), "assistant") for item in _items(value)]
+    items = _items(value)
+    if len(items) == 1 and (said := _only_text(items[0], "assistant")) is not None:
+        return Message("assistant", (Text(said),))
+    messages = [read_message(_message(item), "assistant") for item in items]
     if len(messages) > 1 and not choices and any(message.text is None for message in messages):
         return Message("assistant", tuple(part for message in messages for part in message.parts))
     return messages[0] if messages else None
@@ -66,9 +72,18 @@ def langchain_message(value: Json) -> Fields | None:
 
 
 def restore_role(flattened: list[dict[str, Any]], field: str, *, is_first: bool) -> None:
-    """The limit on attributes drops the oldest, so a message can keep its text and lose its role. The next one tells."""
+    """The limit on attributes drops the oldest, so a message can lose its role. The next one tells what it was."""
     if field not in flattened[0] and len(flattened) > 1 and flattened[1].get(field) != "assistant":
         flattened[0][field] = "system" if is_first else "assistant"
+
+
+def _only_text(item: Json, role: str) -> str | None:
+    """A short cut for the commonest message: one part, which is text."""
+    if type(item) is dict and item.get("role") == role and "tool_calls" not in item:
+        held = item.get("parts")
+        if type(held) is list and len(held) == 1 and type(part := held[0]) is dict and part.get("type") == "text":
+            return text(shown(part.get("content")))
+    return None
 
 
 def _items(value: Any) -> Sequence[Json]:

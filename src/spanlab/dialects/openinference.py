@@ -5,6 +5,7 @@ from typing import Any
 from spanlab.dialects import langchain, messages
 from spanlab.dialects import view as extra
 from spanlab.dialects.calls import fill_values
+from spanlab.dialects.openinference_agents import REFINEMENTS
 from spanlab.dialects.prompt import framework_parameters
 from spanlab.dialects.values import guessed, indexed, loaded, loaded_object, shown, text
 from spanlab.dialects.view import View, fill, fill_from_reply, rename
@@ -27,7 +28,7 @@ _KINDS = {
     "RERANKER": "retrieval",
 }
 _CONTEXT = {
-    "tag.tags": names.TAGS,
+    "tag.tags": extra.TAGS,
     "tool.name": names.TOOL_NAME,
     "tool.id": names.TOOL_CALL_ID,
     "tool_call.id": names.TOOL_CALL_ID,
@@ -51,11 +52,16 @@ _CALL = {
     "llm.token_count.completion_details.reasoning": names.REASONING_TOKENS,
     "llm.cost.total": names.COST,
 }
-# The OpenAI Agents SDK's span for one pass through the agent's loop.
-_LOOP_PASS = ("openinference.instrumentation.openai_agents", "turn")
+_ROLE = "llm.input_messages.{}.message.role"
 
 
 def translate(view: View, raw: RawSpan) -> None:
+    _vocabulary(view, raw)
+    if refine := REFINEMENTS.get(raw.scope.name):
+        refine(view, raw.name)
+
+
+def _vocabulary(view: View, raw: RawSpan) -> None:
     get = view.get
     kind = _KINDS.get(str(get("openinference.span.kind")).upper(), "other")
     metadata = loaded_object(get("metadata"))
@@ -68,7 +74,7 @@ def translate(view: View, raw: RawSpan) -> None:
         _call(view, raw, metadata.get("ls_model_name"))
         return
     if kind == "operation":
-        kind = "other" if (raw.scope.name, raw.name) == _LOOP_PASS else langchain.chain_kind(raw.name, metadata)
+        kind = langchain.chain_kind(raw.name, metadata)
     fill_values(view, kind, guessed(get("input.value")), guessed(get("output.value")))
     if kind == "retrieval":
         _retrieval(view)
@@ -103,17 +109,36 @@ def _call(view: View, raw: RawSpan, configured_model: Json) -> None:
     named = first_of(view, "llm.model_name", "embedding.model_name", "decision.model_name")
     fill(view, {names.RESPONSE_MODEL if raw.status != STATUS_ERROR else names.REQUEST_MODEL: named})
 
+    if raw.dropped_attributes or _ROLE.format(0) not in attributes:
+        _incomplete_input(view, attributes)
+    else:
+        view[names.INPUT_MESSAGES] = lambda: _messages(indexed(attributes, "llm.input_messages."))
+        if asked := _last_user_text(attributes):
+            view[extra.INPUT] = asked
+
+
+def _last_user_text(attributes: Attributes) -> str | None:
+    """Found without reading the whole history. None when it is not one plain text."""
+    index, last = 0, None
+    while (role := attributes.get(_ROLE.format(index))) is not None:
+        if role == "user":
+            last = index
+        index += 1
+    message = f"llm.input_messages.{last}.message."
+    return None if message + "tool_call_id" in attributes else text(shown(attributes.get(message + "content")))
+
+
+def _incomplete_input(view: View, attributes: Attributes) -> None:
     if sent := indexed(attributes, "llm.input_messages."):
-        view[names.INPUT_MESSAGES] = lambda: [_message(fields, "user") for fields in sent]
-    if sent and raw.dropped_attributes:
         messages.restore_role(sent, "message.role", is_first="llm.input_messages.0.message.content" in attributes)
+        view[names.INPUT_MESSAGES] = lambda: _messages(sent)
         if sent[0].get("message.role") == "system":
             fill(view, {names.SYSTEM_INSTRUCTIONS: sent[0].get("message.content")})
-    if not sent or raw.dropped_attributes:
-        _unflattened_input(view, attributes)
-    else:
-        asked = (_message(fields, "user") for fields in reversed(sent) if fields.get("message.role") == "user")
-        view[extra.INPUT] = next(filter(None, (messages.last_text(message, "user") for message in asked)), None)
+    _unflattened_input(view, attributes)
+
+
+def _messages(flattened: list[dict[str, Any]]) -> list[Json]:
+    return [_message(fields, "user") for fields in flattened]
 
 
 def _unflattened_input(view: View, attributes: Attributes) -> None:
@@ -139,7 +164,7 @@ def _message(fields: dict[str, Any], role: str) -> Json:
     role = text(get("message.role")) or role
     content = shown(get("message.content"))
     if len(fields) <= 2 and content is not None and role != "tool":
-        return {"role": role, "parts": [content]}
+        return {"role": role, "parts": [{"type": "text", "content": content}]}
     blocks = [_block(block) for block in indexed(fields, "message.contents.")]
     if role == "tool" or "message.tool_call_id" in fields:
         result = content if content is not None else messages.result_value([block for block in blocks if block] or None)

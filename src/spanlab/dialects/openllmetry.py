@@ -3,8 +3,9 @@
 from typing import Any
 
 from spanlab.dialects import langchain, messages
+from spanlab.dialects import view as extra
 from spanlab.dialects.calls import fill_values
-from spanlab.dialects.values import dig, guessed, indexed, loaded, text
+from spanlab.dialects.values import dig, guessed, indexed, loaded, strings, text
 from spanlab.dialects.view import View, fill, rename
 from spanlab.model import Json, RawSpan
 from spanlab.model import attributes as names
@@ -23,7 +24,7 @@ _NAMES = {
     "llm.is_streaming": names.REQUEST_STREAM,
     f"{_PROPERTY}session_id": names.CONVERSATION,
     f"{_PROPERTY}thread_id": names.CONVERSATION,
-    f"{_PROPERTY}tags": names.TAGS,
+    f"{_PROPERTY}tags": extra.TAGS,
 }
 # These names tell the kind when the limit on attributes has pushed the first ones out.
 _SPAN_NAMES = {"openai.chat": "chat", "openai.completion": "completion", "openai.embeddings": "embeddings"}
@@ -34,6 +35,9 @@ def translate(view: View, raw: RawSpan) -> None:
     if kind := _ENTITIES.get(str(view.get("traceloop.span.kind"))):
         _entity(view, raw, kind)
         return
+    if "gen_ai.workflow.nodes" in view:
+        # A second span around a LangGraph run, with the same name and no content.
+        view[names.KIND] = "other"
     fill(view, {names.OPERATION: _SPAN_NAMES.get(raw.name)})
     if names.INPUT_MESSAGES not in view and (sent := indexed(raw.attributes, "gen_ai.prompt.")):
         if raw.dropped_attributes and view.get(names.OPERATION) == "chat":
@@ -61,6 +65,7 @@ def _entity(view: View, raw: RawSpan, kind: str) -> None:
             metadata = given.get("metadata")
             kind = langchain.chain_kind(name, metadata if type(metadata) is dict else {})
         fill(view, {names.TOOL_CALL_ID: dig(given, "kwargs", "tool_call_id")})
+        fill(view, {extra.TAGS: langchain.users_tags(strings(given["tags"])) or None})
         given = first_of(given, "inputs", "input_str")
     if type(made) is dict and made.keys() in ({"outputs", "kwargs"}, {"output", "kwargs"}):
         made = first_of(made, "outputs", "output")

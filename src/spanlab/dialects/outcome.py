@@ -21,15 +21,14 @@ def outcome(raw: RawSpan, view: Attributes) -> tuple[str | None, str | None]:
     """The error's message and the reason for a pause."""
     interrupt = view.get(names.INTERRUPT)
     if interrupt is not None:
-        interrupt = as_text(interrupt)
+        interrupt = _reason(as_text(interrupt))
     raised = message = None
     for event in raw.events:
         if event.name == "exception":
             raised = (text(event.attributes.get("exception.type")) or "").rpartition(".")[2]
             message = text(event.attributes.get("exception.message"))
     if raised in _PAUSES:
-        value = _INTERRUPT_VALUE.search((message or "")[:3000])
-        return None, interrupt or (as_text(literal(value[1])) if value else message or raised)
+        return None, interrupt or _reason(message or raised)
     if raised in _JUMPS:
         return None, interrupt
 
@@ -42,3 +41,9 @@ def outcome(raw: RawSpan, view: Attributes) -> tuple[str | None, str | None]:
         return exception, interrupt
     said = status.strip() or text(view.get(extra.ERROR)) or text(view.get("error.message")) or text(error_type)
     return said or "error", interrupt
+
+
+def _reason(said: str) -> str:
+    """The value given to LangGraph's `interrupt()`, out of the exception's repr."""
+    value = _INTERRUPT_VALUE.search(said[:3000])
+    return as_text(literal(value[1])) if value else said

@@ -42,6 +42,7 @@ OUTPUT_SCHEMA = "gen_ai.request.structured_output_schema"
 _NOT_PARAMETERS = frozenset(
     {"model", "model_name", "messages", "input", "system", "instructions", "tools", "functions", "id", "created_at"}
     | {"base_url", "api_key", "extra_headers", "timeout", "max_retries", "labels", "system_instruction"}
+    | {"context_window", "num_output", "is_chat_model", "is_function_calling_model", "system_role"}
 )
 
 

@@ -94,8 +94,8 @@ def build_span(raw: RawSpan, logs: Sequence[LogRecord] = ()) -> Span:
     if get(names.PARTIAL) is True or facts.get("partial"):
         facts["partial"] = True
         error = error or CUT_STREAM
-    if (tags := get(names.TAGS)) is not None:
-        facts["tags"] = tuple(dict.fromkeys(strings(tags)))
+    if names.TAGS in view or extra.TAGS in view:
+        facts["tags"] = tuple(dict.fromkeys(strings(get(names.TAGS)) + strings(get(extra.TAGS))))
     if logs:
         facts["logs"] = tuple(logs)
     return Span(

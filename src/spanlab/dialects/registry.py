@@ -43,6 +43,7 @@ _BY_ATTRIBUTE: dict[str, Translate] = {
     "litellm.call_id": litellm.translate,
     "traceloop.span.kind": openllmetry.translate,
     "llm.request.type": openllmetry.translate,
+    "gen_ai.workflow.nodes": openllmetry.translate,
     "gen_ai.is_streaming": openllmetry.translate,
     "gen_ai.prompt.0.content": openllmetry.translate,
     "gen_ai.completion.0.role": openllmetry.translate,

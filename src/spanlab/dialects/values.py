@@ -46,6 +46,8 @@ def number(value: Any) -> float | None:
 
 def strings(value: Any) -> list[str]:
     """A list of strings, which may have been written as JSON or as one bare string."""
+    if type(value) is list and len(value) == 1 and text(value[0]):
+        return value
     items = [value] if type(value := loaded(value)) is str else list_of(value)
     return [item for item in items if type(item) is str and item]
 

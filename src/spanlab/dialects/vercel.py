@@ -16,7 +16,7 @@ _KINDS = {
     "toolCall": "tool",
 }
 _CONTEXT = {
-    "ai.telemetry.metadata.tags": names.TAGS,
+    "ai.telemetry.metadata.tags": extra.TAGS,
     "ai.telemetry.metadata.sessionId": names.CONVERSATION,
     "ai.telemetry.metadata.conversationId": names.CONVERSATION,
     "ai.toolCall.name": names.TOOL_NAME,

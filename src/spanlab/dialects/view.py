@@ -17,6 +17,8 @@ View: TypeAlias = dict[str, Any]
 INPUT = "spanlab.view.input"
 """The span's `input`, already decoded. Likewise OUTPUT."""
 OUTPUT = "spanlab.view.output"
+TAGS = "spanlab.view.tags"
+"""The framework's own tags, which add to those of `spanlab.context`."""
 NAME = "spanlab.view.name"
 ERROR = "spanlab.view.error"
 """A failure that the span's status does not show."""

@@ -103,7 +103,7 @@ def _sellers(name: str, provider: str | None, endpoint: str | None) -> Iterator[
         if rest:
             yield from ((_named(prefix), rest), (_named("openrouter"), name))
         makers = (each for each in get_snapshot().providers if each.model_match and each.model_match.is_match(name))
-        yield next(makers, None), name
+        yield next(makers, _named("openai") if _CLOSED_WEIGHTS.match(name) else None), name
 
 
 def find_schedule(name: str, provider: str | None, endpoint: str | None) -> Schedule | None:
