@@ -1,0 +1,176 @@
+"""Reads trace files of every shape as batches, holding one batch at a time."""
+
+import gzip
+import io
+import json
+import os
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from spanlab.formats.framing import is_protobuf
+from spanlab.formats.intake import Intake
+from spanlab.formats.json_stream import Found, Unread, objects
+from spanlab.formats.problems import FormatError, Problem
+from spanlab.formats.shapes import UNKNOWN_SHAPE, ShapeReader
+from spanlab.model import Batch, SpanlabError
+
+Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
+"""A file, a folder, `-` for standard input, or an open binary stream."""
+
+_BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * 2**20
+_HEAD_BYTES = 2**16
+
+
+def read_batches(
+    source: Source,
+    on_problem: Callable[[Problem], None] | None = None,
+    *,
+    on_note: Callable[[Problem], None] = lambda _: None,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Iterator[Batch]:
+    """The spans and log records in a source, not yet redacted.
+
+    Each part that cannot be read goes to `on_problem`, and reading carries on; without one, it raises SpanlabError.
+    `on_note` hears of what was passed over on purpose, and `on_progress` of each number of bytes read.
+    """
+    report = on_problem or _refuse
+    if source == "-":
+        source = sys.stdin.buffer
+    if not isinstance(source, str | os.PathLike):
+        name = "standard input" if source is getattr(sys.stdin, "buffer", None) else getattr(source, "name", "stream")
+        yield from _File(str(name), time.time_ns(), report, on_note, report).batches(source, on_progress)
+        return
+    # A folder may hold other things beside traces, but a file that was named is expected to hold some.
+    on_foreign = on_note if Path(source).is_dir() else report
+    for path in files_in(source):
+        try:
+            with path.open("rb", buffering=0) as stream:
+                file = _File(str(path), max(path.stat().st_mtime_ns, 0), report, on_note, on_foreign)
+                yield from file.batches(stream, on_progress)
+        except OSError as error:
+            report(Problem(str(path), None, error.strerror or str(error)))
+
+
+def files_in(source: str | os.PathLike[str]) -> Iterator[Path]:
+    """A file itself, or the files under a folder in order of name, without hidden ones."""
+    if not Path(source).is_dir():
+        yield Path(source)
+        return
+    unlisted: list[OSError] = []
+    for folder, folders, names in os.walk(source, onerror=unlisted.append):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+    # Opening these fails too, which reports them.
+    yield from (Path(error.filename) for error in unlisted)
+
+
+def _refuse(problem: Problem) -> None:
+    raise SpanlabError(str(problem))
+
+
+class _Feed(io.RawIOBase):
+    """Counts the bytes of a stream, and ends where its compression is damaged so that what came before is kept."""
+
+    def __init__(self, read: Callable[[int], bytes], on_progress: Callable[[int], None] = lambda _: None) -> None:
+        self._read = read
+        self._on_progress = on_progress
+        self.damaged = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # A pipe may give a few bytes at a time, and a file's shape is told from one look at its start.
+        size = 0
+        try:
+            while size < len(buffer) and not self.damaged and (data := self._read(len(buffer) - size)):
+                buffer[size : size + len(data)] = data
+                size += len(data)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.damaged = True
+        self._on_progress(size)
+        return size
+
+
+class _File:
+    def __init__(
+        self,
+        name: str,
+        time_ns: int,
+        on_problem: Callable[[Problem], None],
+        on_note: Callable[[Problem], None],
+        on_foreign: Callable[[Problem], None],
+    ) -> None:
+        self._name, self._time_ns = name, time_ns
+        self._on_problem, self._on_note, self._on_foreign = on_problem, on_note, on_foreign
+        self._intake = Intake()
+        self._damaged = False
+
+    def batches(self, source: IO[bytes], on_progress: Callable[[int], None]) -> Iterator[Batch]:
+        feed = _Feed(source.read, on_progress)
+        stream = io.BufferedReader(feed, _HEAD_BYTES)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            feed = _Feed(gzip.GzipFile(fileobj=stream).read1)
+            stream = io.BufferedReader(feed, _HEAD_BYTES)
+        intake, held = self._intake, 0
+        for size in self._read(stream):
+            held += size
+            if held >= _BATCH_BYTES or len(intake.spans) + len(intake.logs) >= _BATCH_RECORDS:
+                held = 0
+                if intake.spans or intake.logs:
+                    yield intake.take()
+        if intake.spans or intake.logs:
+            yield intake.take()
+        if feed.damaged:
+            self._report(None, "the gzip data is damaged or cut short")
+        if intake.unlinked_logs:
+            self._on_note(Problem(self._name, None, f"log records with no span, left out: {intake.unlinked_logs:,}"))
+
+    def _read(self, stream: "io.BufferedReader[_Feed]") -> Iterator[int]:
+        """Fills the intake, and gives the size of each piece that it has read."""
+        head = stream.peek(_HEAD_BYTES)
+        if is_protobuf(head):
+            yield from self._protobuf(stream)
+            return
+        encoding = json.detect_encoding(head)
+        if encoding.startswith("utf-8") and b"\0" in head[:16]:
+            self._on_foreign(Problem(self._name, None, "no spans found: not JSON or OTLP protobuf, plain or in gzip"))
+            return
+        with closing(ShapeReader(self._intake, self._report, self._time_ns)) as reader:
+            try:
+                for item in objects(io.TextIOWrapper(stream, encoding, "surrogateescape")):
+                    reader.read(item)
+                    yield item.size if isinstance(item, Found) else 0
+            except UnicodeError:
+                (self._on_problem if reader.shape else self._on_foreign)(
+                    Problem(self._name, None, f"not valid {encoding} text")
+                )
+        if reader.held and not self._damaged:
+            first = reader.held[0]
+            reason = first.message if isinstance(first, Unread) else UNKNOWN_SHAPE
+            self._on_foreign(Problem(self._name, first.line, f"no spans found: {reason}"))
+
+    def _protobuf(self, stream: "io.BufferedReader[_Feed]") -> Iterator[int]:
+        from spanlab.formats.protobuf_stream import read_request, requests
+
+        try:
+            for body in requests(stream):
+                try:
+                    read_request(body, self._intake)
+                except FormatError as error:
+                    self._intake.rejected.append(str(error))
+                while self._intake.rejected:
+                    self._report(None, self._intake.rejected.pop())
+                yield len(body)
+        except FormatError as error:
+            self._report(None, str(error))
+
+    def _report(self, line: int | None, message: str) -> None:
+        self._damaged = True
+        self._on_problem(Problem(self._name, line, message))

@@ -1,0 +1,70 @@
+"""Reads plain rows of prompts and outputs as model calls in the GenAI conventions."""
+
+import json
+from typing import Any
+
+from spanlab.formats import flat, values
+from spanlab.formats.intake import Intake
+from spanlab.formats.loose import Fields, amount
+from spanlab.model import KINDS, Json, RawSpan, as_text
+from spanlab.model import attributes as names
+
+_PROMPTS = ("prompt", "input", "question", "query", "userprompt")
+_OUTPUTS = ("output", "response", "completion", "answer")
+_COUNTS = {
+    names.INPUT_TOKENS: ("inputtokens", "prompttokens"),
+    names.OUTPUT_TOKENS: ("outputtokens", "completiontokens"),
+}
+
+
+def is_row(fields: Fields) -> bool:
+    return fields.has("prompt", "messages") or (fields.has(*_PROMPTS) and fields.has(*_OUTPUTS))
+
+
+def read_row(given: dict[str, Json], defaults: flat.Defaults, intake: Intake) -> RawSpan:
+    """A row with neither a prompt nor an output is kept as a span of no kind."""
+    values.plain(given, depth=-1)
+    fields = Fields(given)
+    name, kind = as_text(fields.take("name")), as_text(given.get("kind")).lower()
+    messages, prompt, output = fields.take("messages"), fields.take(*_PROMPTS), fields.take(*_OUTPUTS)
+    attributes: dict[str, Any] = {}
+    if kind in KINDS and kind != "llm":
+        attributes = {names.KIND: kind, names.INPUT: _json(prompt), names.OUTPUT: _json(output)}
+    elif messages or prompt is not None or output is not None:
+        attributes = _call(fields, messages or prompt, output)
+        name = name or f"chat {attributes.get(names.REQUEST_MODEL, '')}".strip()
+    return flat.span_of(given, fields, name or "row", attributes, defaults, intake)
+
+
+def _call(fields: Fields, prompt: Json, output: Json) -> dict[str, Any]:
+    attributes: dict[str, Any] = {names.OPERATION: "chat"}
+    if model := fields.take("model", "modelname"):
+        attributes[names.REQUEST_MODEL] = as_text(model)
+    if provider := fields.take("provider"):
+        attributes[names.PROVIDER] = as_text(provider)
+    if system := fields.take("systemprompt", "system"):
+        attributes[names.SYSTEM_INSTRUCTIONS] = _json([{"type": "text", "content": as_text(system)}])
+    if prompt is not None:
+        attributes[names.INPUT_MESSAGES] = _messages(prompt, "user")
+    if output is not None:
+        attributes[names.OUTPUT_MESSAGES] = _messages(output, "assistant")
+    usage = Fields(values.members(fields.take("usage"), "usage"))
+    for attribute, spellings in _COUNTS.items():
+        count = (fields if fields.has(*spellings) else usage).take(*spellings)
+        if count not in (None, ""):
+            attributes[attribute] = values.whole(count, "a token count", values.INT64_END)
+    if (cost := fields.take("costusd")) not in (None, ""):
+        attributes[names.COST] = float(amount(cost, "the cost"))
+    return attributes
+
+
+def _messages(value: Json, role: str) -> str:
+    """Messages stay as their provider wrote them, which the dialects read. Any other value is one message's text."""
+    listed = value if type(value) is list else [value]
+    if listed and all(type(message) is dict and "role" in message for message in listed):
+        return _json(listed)
+    return _json([{"role": role, "parts": [{"type": "text", "content": as_text(value)}]}])
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)
