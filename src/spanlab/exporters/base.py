@@ -1,0 +1,56 @@
+"""The part that all of spanlab's exporters share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from spanlab.exporters.policy import Patterns, current_redactor
+from spanlab.exporters.problems import describe, report
+from spanlab.formats import from_sdk
+from spanlab.model import Batch
+from spanlab.redaction import Redactor
+
+
+class BatchExporter(SpanExporter, ABC):
+    """A standard SpanExporter whose subclass is given redacted spans, and may raise when it cannot write them.
+
+    `redact` and `capture_content=False` hide more from this exporter than the process hides from all of them.
+    """
+
+    local: ClassVar[bool] = True
+    """Writes to this machine, so it is worth waiting for and still works after `shutdown`."""
+
+    _own_redactor: Redactor | None = None
+
+    def __init__(self, *, redact: Patterns = (), capture_content: bool = True) -> None:
+        if redact or not capture_content:
+            self._own_redactor = Redactor(redact, capture_content)
+
+    @abstractmethod
+    def write(self, batch: Batch) -> None:
+        """Called from one thread or from several at once."""
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        written = self.export_redacted(current_redactor().batch(from_sdk(spans)))
+        return SpanExportResult.SUCCESS if written else SpanExportResult.FAILURE
+
+    def export_redacted(self, batch: Batch) -> bool:
+        """The way in for spanlab's own processor, which converts and redacts once for all its exporters."""
+        try:
+            self.write(self._own_redactor.batch(batch) if self._own_redactor else batch)
+        except Exception as error:
+            report(repr(self), f"spans are not being recorded by {self!r}. {describe(error)}")
+            return False
+        return True
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True
+
+    def shutdown(self) -> None:
+        """Nothing is held open, unless a subclass says so."""
+
+    def __repr__(self) -> str:
+        return type(self).__name__

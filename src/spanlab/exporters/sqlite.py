@@ -1,0 +1,46 @@
+"""Spans into a store."""
+
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from spanlab.config import find_store
+from spanlab.exporters.base import BatchExporter
+from spanlab.exporters.policy import Patterns, usable_config
+from spanlab.model import Batch
+
+if TYPE_CHECKING:
+    from spanlab.store import Store
+
+
+class SQLiteExporter(BatchExporter):
+    """Writes to the store at `path`, or to the project's. Any number of threads and processes may share the file."""
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, redact: Patterns = (), capture_content: bool = True
+    ) -> None:
+        super().__init__(redact=redact, capture_content=capture_content)
+        self.location = find_store(path, usable_config())
+        self._store: Store | None = None
+        self._opening = threading.Lock()
+
+    def write(self, batch: Batch) -> None:
+        self._open().add_redacted(batch)
+
+    def _open(self) -> "Store":
+        """At the first write, so that starting a program costs nothing and a bad store cannot stop it."""
+        with self._opening:
+            if self._store is None:
+                from spanlab.store import open_store
+
+                self._store = open_store(self.location)
+            return self._store
+
+    def shutdown(self) -> None:
+        with self._opening:
+            store, self._store = self._store, None
+        if store is not None:
+            store.close()
+
+    def __repr__(self) -> str:
+        return f"the store {self.location}"

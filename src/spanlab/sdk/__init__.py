@@ -1,0 +1,57 @@
+"""Tracing a Python program. Everything here emits standard OpenTelemetry spans in the GenAI conventions."""
+
+from typing import TYPE_CHECKING
+
+from spanlab._exports import lazy_exports
+
+if TYPE_CHECKING:
+    from spanlab.sdk.agents import agent
+    from spanlab.sdk.blocks import interrupt, trace
+    from spanlab.sdk.callbacks import on_llm_end, on_llm_start, on_tool_end, on_tool_start, remove_callback
+    from spanlab.sdk.capturing import Captured, capture, own_trace
+    from spanlab.sdk.clients import wrap, wrap_anthropic
+    from spanlab.sdk.decorators import llm, memory, operation, tool
+    from spanlab.sdk.recording import recorded
+    from spanlab.sdk.scope import context
+    from spanlab.sdk.setup import attach, flush, instrument, reset
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "spanlab.sdk.agents": "agent",
+            "spanlab.sdk.blocks": "interrupt trace",
+            "spanlab.sdk.callbacks": "on_llm_end on_llm_start on_tool_end on_tool_start remove_callback",
+            "spanlab.sdk.capturing": "Captured capture own_trace",
+            "spanlab.sdk.clients": "wrap wrap_anthropic",
+            "spanlab.sdk.decorators": "llm memory operation tool",
+            "spanlab.sdk.recording": "recorded",
+            "spanlab.sdk.scope": "context",
+            "spanlab.sdk.setup": "attach flush instrument reset",
+        },
+    )
+
+__all__ = [
+    "Captured",
+    "agent",
+    "attach",
+    "capture",
+    "context",
+    "flush",
+    "instrument",
+    "interrupt",
+    "llm",
+    "memory",
+    "on_llm_end",
+    "on_llm_start",
+    "on_tool_end",
+    "on_tool_start",
+    "operation",
+    "own_trace",
+    "recorded",
+    "remove_callback",
+    "reset",
+    "tool",
+    "trace",
+    "wrap",
+    "wrap_anthropic",
+]

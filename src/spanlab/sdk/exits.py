@@ -1,0 +1,115 @@
+"""Getting queued spans out however the process ends: normally, on SIGTERM, or as a worker that is given no notice."""
+
+import atexit
+import functools
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+from weakref import WeakSet
+
+SIGTERM_SECONDS = 5.0
+_FORK_SECONDS = 5.0
+
+
+class Watched(Protocol):
+    def shutdown(self, seconds: float = ...) -> None: ...
+    def force_flush(self, timeout_millis: int = ...) -> bool: ...
+    def work_locks(self) -> list[threading.Lock]: ...
+    def restart_in_child(self) -> None: ...
+
+
+watched: WeakSet[Watched] = WeakSet()
+_last_words: set[Callable[[], object]] = set()
+_forked = False
+_held = threading.local()
+
+
+def watch(processor: Watched) -> None:
+    watched.add(processor)
+    _install_hooks()
+    # A handler runs only between bytecodes, so in a worker it would delay `Pool.terminate` behind C code.
+    is_worker = may_end_unannounced() or getattr(multiprocessing.current_process(), "_inheriting", False)
+    if not is_worker and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        with suppress(ValueError):  # only the main thread may set a handler
+            signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def before_exit(action: Callable[[], object]) -> None:
+    """`action` ends spans that would otherwise stay open."""
+    _last_words.add(action)
+
+
+def flush_all(seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    flushed = [processor.force_flush(int((deadline - time.monotonic()) * 1000)) for processor in list(watched)]
+    return all(flushed)
+
+
+def forget() -> None:
+    watched.clear()
+    _remove_handler()
+
+
+def may_end_unannounced() -> bool:
+    """Workers and forked children end with `os._exit` or are terminated, so they write each span as it ends."""
+    return _forked or multiprocessing.parent_process() is not None
+
+
+@functools.cache
+def _install_hooks() -> None:
+    atexit.register(_shut_down)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)
+
+
+def _shut_down(seconds: float = 30.0) -> None:
+    deadline = time.monotonic() + seconds
+    for action in list(_last_words):
+        action()
+    for processor in list(watched):
+        processor.shutdown(deadline - time.monotonic())
+
+
+def _on_sigterm(number: int, _frame: object) -> None:
+    # The program may have put its own handler over ours and be calling the one before. Then it decides what follows.
+    if not _remove_handler():
+        return
+    try:
+        # On another thread, since this one may have been stopped while it held a span's lock.
+        closing = threading.Thread(target=_shut_down, args=(SIGTERM_SECONDS - 0.5,), daemon=True)
+        closing.start()
+        closing.join(SIGTERM_SECONDS)
+    finally:
+        signal.raise_signal(number)
+
+
+def _remove_handler() -> bool:
+    if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
+        return False
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    return True
+
+
+def _pause() -> None:
+    """Fork between batches, or the child would inherit the locks of an import or a write that nobody will finish."""
+    deadline = time.monotonic() + _FORK_SECONDS
+    locks = [lock for processor in list(watched) for lock in processor.work_locks()]
+    _held.locks = [lock for lock in locks if lock.acquire(timeout=max(deadline - time.monotonic(), 0))]
+
+
+def _resume() -> None:
+    for lock in vars(_held).pop("locks", ()):
+        lock.release()
+
+
+def _restart() -> None:
+    global _forked  # noqa: PLW0603
+    _forked = True
+    _remove_handler()
+    for processor in list(watched):
+        processor.restart_in_child()

@@ -1,0 +1,83 @@
+"""What `@llm` records: a function's arguments and result, read as a model call."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from spanlab.model import Json, Message, Text, as_text
+from spanlab.model import attributes as names
+from spanlab.sdk.scope import Tags
+from spanlab.sdk.serialising import to_json
+from spanlab.sdk.spans import content
+from spanlab.sdk.steps import Step
+
+_PROMPTS = ("messages", "prompt", "input", "question", "query", "text")
+_SYSTEM = ("system", "system_prompt", "instructions")
+_SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
+
+
+def default_model(function: Callable[..., Any]) -> str | None:
+    with suppress(KeyError, TypeError, ValueError):
+        default = inspect.signature(function).parameters["model"].default
+        return default if isinstance(default, str) else None
+    return None
+
+
+class ModelStep(Step):
+    def __init__(self, name: str, tags: Tags, model: str | None = None, provider: str | None = None) -> None:
+        super().__init__("llm", name, tags)
+        known = {names.REQUEST_MODEL: model, names.PROVIDER: provider}
+        self.attributes |= {key: value for key, value in known.items() if value}
+
+    def input(self, value: object) -> Mapping[str, Any]:
+        from spanlab import wire
+
+        arguments: Json = orjson.loads(to_json(value))
+        if not isinstance(arguments, dict):
+            arguments = {"prompt": arguments}
+        found = {names.REQUEST_PREFIX + key: arguments[key] for key in _SETTINGS if arguments.get(key) is not None}
+        if isinstance(model := arguments.pop("model", None), str):
+            found[names.REQUEST_MODEL] = model
+        if system := next((arguments.pop(key) for key in _SYSTEM if arguments.get(key)), None):
+            found |= content(names.SYSTEM_INSTRUCTIONS, [wire.genai_part(Text(as_text(system)))])
+        if tools := wire.read_tools(arguments.pop("tools", None)):
+            found |= content(names.TOOL_DEFINITIONS, wire.genai_tools(tools))
+        if arguments:
+            prompt = next((arguments[key] for key in _PROMPTS if key in arguments), next(iter(arguments.values())))
+            is_conversation = isinstance(prompt, list) and all(isinstance(item, dict) for item in prompt)
+            messages = wire.read_messages(prompt) if is_conversation else [Message("user", (Text(as_text(prompt)),))]
+            found |= content(names.INPUT_MESSAGES, wire.genai_messages(messages))
+        return found
+
+    def output(self, value: object) -> Mapping[str, Any]:
+        from spanlab import wire
+
+        result: Json = orjson.loads(to_json(value))
+        reply = wire.read_reply(result)
+        usage = reply.usage
+        facts = {
+            names.RESPONSE_MODEL: reply.model,
+            names.RESPONSE_ID: reply.id,
+            names.INPUT_TOKENS: usage.input_tokens,
+            names.OUTPUT_TOKENS: usage.output_tokens,
+            names.CACHE_READ_TOKENS: usage.cache_read_tokens,
+            names.CACHE_WRITE_TOKENS: usage.cache_write_tokens,
+            names.REASONING_TOKENS: usage.reasoning_tokens,
+            names.COST: reply.cost_usd,
+        }
+        found: dict[str, Any] = {key: fact for key, fact in facts.items() if fact is not None}
+        if result is not None:
+            message = reply.message or _message(result)
+            found |= content(names.OUTPUT_MESSAGES, [wire.genai_message(message, reply.finish_reason)])
+        return found
+
+
+def _message(result: Json) -> Message:
+    from spanlab import wire
+
+    if isinstance(result, dict) and "role" in result:
+        return wire.read_message(result)
+    return Message("assistant", (Text(as_text(result)),))

@@ -1,0 +1,69 @@
+"""The one span processor that spanlab adds to a provider: it tags spans, fills captures and runs callbacks."""
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from spanlab.model import attributes as names
+from spanlab.sdk import callbacks
+from spanlab.sdk.processor import ExportProcessor
+from spanlab.sdk.scope import NO_SCOPE, Scope, Sink, as_tags, current_scope
+
+
+class Observer(SpanProcessor):
+    def __init__(self) -> None:
+        self.export: ExportProcessor | None = None
+        """Where ended spans go once `instrument()` has been called."""
+        self.catch_all: tuple[Sink, ...] = ()
+        """Captures that take spans from every thread and task."""
+        self._sinks: dict[int, tuple[Sink, ...]] = {}
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        scope = current_scope(parent_context)
+        if scope is NO_SCOPE and parent_context is not None:
+            scope = current_scope()
+        if scope is not NO_SCOPE:
+            _stamp(span, scope)
+        sinks = scope.sinks
+        if not sinks and self._sinks and span.parent:
+            sinks = self._sinks.get(span.parent.span_id, ())
+        if self.catch_all and not scope.apart:
+            sinks = tuple({*sinks, *self.catch_all})
+        if sinks:
+            self._sinks[span.context.span_id] = sinks
+            for sink in sinks:
+                sink.trace_ids.add(span.context.trace_id)
+        if callbacks.registered:
+            callbacks.started(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self._sinks:
+            for sink in self._sinks.pop(span.context.span_id, ()):
+                sink.ended.append(span)
+        if self.export is not None:
+            self.export.on_end(span)
+        if callbacks.registered:
+            callbacks.ended(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self.export is None or self.export.force_flush(timeout_millis)
+
+    def shutdown(self) -> None:
+        """The exporters outlive any one provider, and are shut down when the process exits."""
+        if self.export is not None:
+            self.export.drain()
+
+
+def _stamp(span: Span, scope: Scope) -> None:
+    present = span.attributes or {}
+    if scope.tags:
+        own = present.get(names.TAGS)
+        span.set_attribute(
+            names.TAGS, tuple(dict.fromkeys(scope.tags + as_tags(own if isinstance(own, tuple) else ())))
+        )
+    if scope.conversation is not None:
+        span.set_attribute(names.CONVERSATION, scope.conversation)
+    if scope.judge:
+        span.set_attribute(names.JUDGE, True)
+
+
+OBSERVER = Observer()

@@ -1,0 +1,189 @@
+"""The span processor that loses nothing: a burst makes the program wait briefly, and any drop is counted.
+
+Ended spans go on one queue. One thread converts and redacts them, and hands each batch to every exporter's lane.
+"""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from spanlab.exporters.policy import current_redactor
+from spanlab.exporters.problems import describe, report
+from spanlab.formats import from_sdk
+from spanlab.model import Batch
+from spanlab.sdk import exits
+from spanlab.sdk.lanes import LOCAL_PATIENCE, Lane, Parcel, Receipt, start_thread
+from spanlab.sdk.losses import report_loss
+
+LINGER = 0.1
+"""The seconds for which a span waits for others to share its batch."""
+_BATCH_SPANS, _BATCH_BYTES = 512, 2 * 1024 * 1024
+_CROWDED_SPANS, _CROWDED_BYTES = 2048, 16 * 1024 * 1024
+_SPAN_OVERHEAD = 1000
+_DRAIN_SECONDS = 30.0
+
+
+class ExportProcessor(SpanProcessor):
+    def __init__(self, exporters: Iterable[SpanExporter] = (), source: object = None) -> None:
+        self.source = source
+        self.lanes = tuple(map(Lane, exporters))
+        self._closed = False
+        self._start()
+        exits.watch(self)
+
+    def add(self, exporter: SpanExporter) -> None:
+        if not any(lane.exporter is exporter for lane in self.lanes):
+            self.lanes += (Lane(exporter),)
+
+    def remove(self, exporter: SpanExporter) -> None:
+        self.drain()
+        self._retire([lane for lane in self.lanes if lane.exporter is exporter])
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if not span.context.trace_flags.sampled:
+            return
+        self._queue.put(span)
+        if self._crowded or self._queue.qsize() > _CROWDED_SPANS or self._closed or exits.may_end_unannounced():
+            self._catch_up()
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """True when every exporter has taken every span since the last flush."""
+        deadline = time.monotonic() + timeout_millis / 1000
+        done = self._hand_over(deadline)
+        receipts = [lane.ask(lane.exporter.force_flush) for lane in self.lanes]
+        done &= all([receipt.wait(deadline - time.monotonic()) for receipt in receipts])  # noqa: C419
+        lost_before, self._lost = self._lost, self._unreadable + sum(n.failed + n.overflowed for n in self.lanes)
+        return done and self._lost <= lost_before
+
+    def drain(self, seconds: float = _DRAIN_SECONDS) -> None:
+        """Wait for each exporter for as long as it keeps working, up to `seconds` in all."""
+        deadline = time.monotonic() + seconds
+        self._hand_over(deadline)
+        for lane, receipt in [(lane, lane.ask()) for lane in self.lanes]:
+            lane.wait_while_it_works(receipt, deadline)
+
+    def shutdown(self, seconds: float = _DRAIN_SECONDS) -> None:
+        """Exit handlers that run later may still end spans, which local exporters then write one by one."""
+        if self._closed:
+            return
+        self.drain(seconds)
+        self._closed = True
+        if self._unreadable:
+            report_loss(self._unreadable, "any exporter", "they could not be read")
+        self._retire([lane for lane in self.lanes if not lane.local])
+        self._shut_down(self.lanes)
+
+    def stop(self) -> None:
+        """Shut down and end the threads."""
+        self.shutdown()
+        for lane in self.lanes:
+            lane.stop()
+        self.lanes = ()
+        self._queue.put(None)
+        self._hurry.put(None)
+        self._stopped = True
+
+    def work_locks(self) -> list[threading.Lock]:
+        return [self._busy, *(lane.busy for lane in self.lanes if lane.local)]
+
+    def restart_in_child(self) -> None:
+        for lane in self.lanes:
+            lane.start()
+        self._start()
+
+    def _start(self) -> None:
+        self._queue: SimpleQueue[ReadableSpan | Receipt | None] = SimpleQueue()
+        self._hurry: SimpleQueue[None] = SimpleQueue()
+        self._busy = threading.Lock()
+        self._crowded = self._stopped = False
+        self._unreadable = self._lost = 0
+        start_thread("processor", self._work)
+
+    def _retire(self, lanes: list[Lane]) -> None:
+        self.lanes = tuple(lane for lane in self.lanes if lane not in lanes)
+        self._shut_down(lanes)
+        for lane in lanes:
+            lane.stop()
+
+    @staticmethod
+    def _shut_down(lanes: Iterable[Lane]) -> None:
+        deadline = time.monotonic() + LOCAL_PATIENCE
+        for lane, receipt in [(lane, lane.ask(lane.exporter.shutdown)) for lane in lanes]:
+            if not lane.waiting:
+                lane.wait_while_it_works(receipt, deadline)
+            causes = {"it failed": lane.failed, "it could not keep up": lane.overflowed, "it hung": lane.waiting}
+            if lost := sum(causes.values()):
+                report_loss(lost, lane.name, " and ".join(cause for cause, count in causes.items() if count))
+
+    def _hand_over(self, deadline: float) -> bool:
+        """Wait until every span that has ended is in the lanes."""
+        if self._stopped:
+            return True
+        receipt = Receipt()
+        self._queue.put(receipt)
+        self._hurry.put(None)
+        return receipt.wait(deadline - time.monotonic())
+
+    def _catch_up(self) -> None:
+        if threading.current_thread().name.startswith("spanlab-"):
+            return  # an exporter or a finaliser ended a span on a thread that would be waiting for itself
+        self._hand_over(time.monotonic() + LOCAL_PATIENCE)
+        self._crowded = False
+        began = time.monotonic()
+        for lane, receipt in [(lane, lane.ask()) for lane in self.lanes if not lane.lagging]:
+            if not receipt.wait(began + lane.patience - time.monotonic()):
+                lane.lagging = True
+
+    def _work(self) -> None:
+        item = self._queue.get()
+        while item is not None:
+            if self._queue.qsize() < _BATCH_SPANS and not isinstance(item, Receipt):
+                with suppress(Empty):
+                    self._hurry.get(timeout=LINGER)
+            spans: list[ReadableSpan] = []
+            while isinstance(item, ReadableSpan):
+                spans.append(item)
+                item = self._queue.get() if len(spans) < _BATCH_SPANS and self._queue.qsize() else _PAUSE
+            with self._busy:
+                self._dispatch(spans)
+            if item is None:
+                return
+            if item is not _PAUSE:
+                item.sign()
+            item = self._queue.get()
+
+    def _dispatch(self, spans: list[ReadableSpan]) -> None:
+        try:
+            parcels = list(_parcels(current_redactor().batch(from_sdk(spans)))) if spans else []
+        except Exception as error:
+            if len(spans) > 1:
+                for span in spans:
+                    self._dispatch([span])
+            else:
+                self._unreadable += 1
+                report("unreadable", f"a span could not be read, and was dropped. {describe(error)}")
+            return
+        for lane in self.lanes:
+            for parcel in parcels:
+                lane.offer(parcel)
+            self._crowded |= lane.backlog > _CROWDED_BYTES and not lane.lagging
+
+
+_PAUSE = Receipt()
+
+
+def _parcels(batch: Batch) -> Iterator[Parcel]:
+    """Split by size too, because gRPC collectors refuse a message over 4 MiB."""
+    start = size = 0
+    for index, span in enumerate(batch.spans):
+        weight = _SPAN_OVERHEAD + sum([len(value) for value in span.attributes.values() if type(value) is str])
+        if size and size + weight > _BATCH_BYTES:
+            yield Parcel(Batch(batch.spans[start:index]), size)
+            start, size = index, 0
+        size += weight
+    yield Parcel(Batch(batch.spans[start:]), size)

@@ -1,0 +1,187 @@
+"""`instrument()`, `attach()` and `flush()`."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.sdk.trace.export import SpanExporter
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from spanlab.config import find_store, is_url
+from spanlab.exporters.policy import Patterns, adjust_redaction, usable_config, use_redactor
+from spanlab.exporters.problems import describe, forget_reports, report
+from spanlab.exporters.sqlite import SQLiteExporter
+from spanlab.model import SpanlabError, UsageError
+from spanlab.sdk import callbacks, exits
+from spanlab.sdk.clients import enable_clients, end_open_streams, instrument_clients, uninstrument_clients
+from spanlab.sdk.forwarding import exporter_from_environment
+from spanlab.sdk.observer import OBSERVER
+from spanlab.sdk.processor import ExportProcessor
+from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_providers, join, providers
+
+
+@dataclass
+class _Setup:
+    location: str | None = None
+    store: SpanExporter | None = None
+    attached: list[ExportProcessor] = field(default_factory=list)
+    store_variable: str | None = None
+    """What SPANLAB_STORE was before."""
+
+
+_setup = _Setup()
+_lock = threading.RLock()
+_CURRENT = CurrentProvider()
+
+
+def instrument(
+    store: str | os.PathLike[str] | None = None,
+    *,
+    exporters: Iterable[SpanExporter] = (),
+    tracer_provider: trace.TracerProvider | None = None,
+    capture_content: bool | None = None,
+    redact: Patterns = (),
+) -> None:
+    """Record OpenAI and Anthropic calls, and every other span of the program, in the store and in `exporters`.
+
+    A second call changes only what it names: it moves the store, and adds exporters and patterns.
+    """
+    exporters = _checked(exporters)
+    with _lock:
+        redactor = adjust_redaction(redact, capture_content)
+        if tracer_provider is not None:
+            providers.chosen = _joinable(tracer_provider)
+        processor = _record_in(store)
+        for exporter in exporters:
+            processor.add(exporter)
+        instrument_clients(_CURRENT)
+        _worker_settings()["spanlab"] = _ForWorkers((_setup.location, redactor.capture_content, redactor.patterns))
+
+
+def attach(provider: trace.TracerProvider, *exporters: SpanExporter) -> None:
+    """Send a provider's spans to any exporters, redacted, through a processor that loses none in a burst or at exit."""
+    joinable, checked = _joinable(provider), _checked(exporters)
+    with _lock:
+        join(provider)
+        providers.attached = provider
+        taken = {id(lane.exporter) for p in _setup.attached if p.source is provider for lane in p.lanes}
+        processor = ExportProcessor([exporter for exporter in checked if id(exporter) not in taken], provider)
+        _setup.attached.append(processor)
+        exits.before_exit(end_open_streams)
+        joinable.add_span_processor(processor)
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Wait until the spans that have ended are written. False if that took too long, or any since the last were not."""
+    return exits.flush_all(timeout)
+
+
+def ensure_store() -> None:
+    """For `wrap()`, which has to work alone: record in the default store, unless spans already go somewhere."""
+    with _lock:
+        if not _setup.attached:
+            _record_in(None)
+
+
+def trace_clients() -> None:
+    """What a capture needs: a provider, and the hooks with which model clients are traced inside one."""
+    ensure_provider()
+    enable_clients()
+
+
+def reset() -> None:
+    """Write what is queued, and undo `instrument()`, `attach()` and the callbacks. Meant for tests."""
+    global _setup
+    with _lock:
+        end_open_streams()
+        for processor in filter(None, [OBSERVER.export, *_setup.attached]):
+            processor.stop()
+        if _setup.location is not None and os.environ.get("SPANLAB_STORE") == _setup.location:
+            del os.environ["SPANLAB_STORE"]
+            os.environ.update({"SPANLAB_STORE": _setup.store_variable} if _setup.store_variable else {})
+        OBSERVER.export, _setup = None, _Setup()
+        _worker_settings().pop("spanlab", None)
+        callbacks.registered.clear()
+        uninstrument_clients()
+        use_redactor(None)
+        forget_providers()
+        forget_reports()
+        exits.forget()
+
+
+def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
+    if OBSERVER.export is None:
+        OBSERVER.export = ExportProcessor(filter(None, [exporter_from_environment()]))
+        _setup.store_variable = os.environ.get("SPANLAB_STORE")
+        exits.before_exit(end_open_streams)
+        _join_outer_trace()
+    ensure_provider()
+    location = find_store(store or _setup.location, usable_config())
+    if location != _setup.location:
+        if _setup.store is not None:
+            OBSERVER.export.remove(_setup.store)
+        _setup.location, _setup.store = location, _store_exporter(location)
+        if _setup.store is not None:
+            OBSERVER.export.add(_setup.store)
+        os.environ["SPANLAB_STORE"] = location  # child processes, and `open_store()` here, find the same one
+    return OBSERVER.export
+
+
+def _store_exporter(location: str) -> SpanExporter | None:
+    if not is_url(location):
+        return SQLiteExporter(location)
+    try:
+        from spanlab.exporters.clickhouse import ClickHouseExporter
+
+        return ClickHouseExporter(location)
+    except (SpanlabError, ImportError, OSError) as error:
+        report("store", f"spans are not being stored. {describe(error)}")
+        return None
+
+
+def _join_outer_trace() -> None:
+    """A process that starts this one may name the span to continue from, as OpenTelemetry's specification allows."""
+    carrier = {name.lower(): os.environ[name] for name in ("TRACEPARENT", "TRACESTATE") if name in os.environ}
+    if carrier and not trace.get_current_span().get_span_context().is_valid:
+        context.attach(TraceContextTextMapPropagator().extract(carrier, context.get_current()))
+
+
+def _joinable(provider: Any) -> Any:
+    if not hasattr(provider, "add_span_processor"):
+        raise UsageError(
+            f"A {type(provider).__name__} takes no span processors. Give an opentelemetry.sdk.trace.TracerProvider."
+        )
+    return provider
+
+
+def _checked(exporters: Any) -> list[SpanExporter]:
+    given = [exporters] if hasattr(exporters, "export") else list(exporters)
+    for exporter in given:
+        if isinstance(exporter, type) or not hasattr(exporter, "export"):
+            raise UsageError(f"{exporter!r} is not a SpanExporter. Give an instance, such as JSONLExporter(path).")
+    return given
+
+
+def _worker_settings() -> dict[str, object]:
+    """multiprocessing hands this dictionary on to every process that it starts."""
+    settings: dict[str, object] = vars(multiprocessing.current_process()).get("_config", {})
+    return settings
+
+
+@dataclass(frozen=True, slots=True)
+class _ForWorkers:
+    """A spawned worker skips `if __name__ == "__main__"`, so it is instrumented when it unpickles this."""
+
+    arguments: tuple[object, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _instrument_worker, self.arguments
+
+
+def _instrument_worker(location: str, capture_content: bool, patterns: Patterns) -> _ForWorkers:
+    instrument(location, capture_content=capture_content, redact=patterns)
+    return _ForWorkers((location, capture_content, patterns))
