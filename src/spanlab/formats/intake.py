@@ -9,6 +9,8 @@ from spanlab.model import Batch, LogRecord, RawSpan
 T = TypeVar("T")
 Record = TypeVar("Record")
 
+_MOST_REJECTED = 10_000
+
 
 class Intake:
     """The good records of a request or a stretch of a file, and the reasons for leaving out the others."""
@@ -28,6 +30,8 @@ class Intake:
                 found = read(record, *context)
             except FormatError as error:
                 self.rejected.append(str(error))
+                if len(self.rejected) > _MOST_REJECTED:
+                    raise FormatError(f"more than {_MOST_REJECTED:,} bad records together: {error}") from None
                 continue
             if isinstance(found, RawSpan):
                 self.spans.append(found)

@@ -1,22 +1,51 @@
 """Reads OTLP/JSON as the specification has it, and as Tempo, protobuf's own printer and older senders write it."""
 
+import json
 import math
 import re
 from collections.abc import Callable
 from typing import Any
 
+import orjson
+
 from spanlab.formats import values
 from spanlab.formats.intake import Intake
 from spanlab.formats.problems import FormatError
+from spanlab.formats.signals import Signal
 from spanlab.formats.values import NO_SPAN, NO_TRACE, items, members, nanoseconds, otlp_id, text, whole
 from spanlab.model import Event, Json, Link, LogRecord, RawSpan, Resource, Scope
 
 SPAN_KEYS = ("resourceSpans", "batches", "resource_spans")
 LOG_KEYS = ("resourceLogs", "resource_logs")
 
+_MAX_CONTAINERS = 4_000_000
 _UNDERSCORED = re.compile("_([a-z])")
 _SEVERITY = re.compile("SEVERITY_NUMBER_(TRACE|DEBUG|INFO|WARN|ERROR|FATAL)([234]?)")
 _SEVERITIES = {"TRACE": 0, "DEBUG": 4, "INFO": 8, "WARN": 12, "ERROR": 16, "FATAL": 20}
+
+
+def read_request(body: bytes, signal: Signal, intake: Intake) -> None:
+    # A parsed list or object takes some thirty times the two bytes that can spell it.
+    if len(body) > 2 * _MAX_CONTAINERS and body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS:
+        raise FormatError(f"the body has more than {_MAX_CONTAINERS:,} lists and objects")
+    document = members(_parsed(body), "the body")
+    if misplaced := document.keys() & (LOG_KEYS if signal == "traces" else SPAN_KEYS):
+        raise FormatError(f"{misplaced.pop()} does not belong in a request to /v1/{signal}")
+    (read_spans if signal == "traces" else read_logs)(document, intake)
+
+
+def _parsed(body: bytes) -> Json:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        pass
+    # Node's exporter sends lone surrogates, which only the slower parser takes.
+    try:
+        return json.loads(body)
+    except RecursionError:
+        raise FormatError(values.TOO_DEEP) from None
+    except ValueError as error:
+        raise FormatError(f"the body is not valid JSON: {error}") from None
 
 
 def read_spans(document: dict[str, Json], intake: Intake) -> None:

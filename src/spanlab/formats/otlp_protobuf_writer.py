@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, cast
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -11,9 +11,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanlab.formats.framing import field
 from spanlab.formats.grouping import Record, grouped
+from spanlab.formats.signals import Signal
 from spanlab.model import Attributes, Batch, LogRecord, RawSpan, Resource, Scope
-
-Signal: TypeAlias = Literal["traces", "logs"]
 
 # The tags and lengths around a resource and a scope.
 _FRAMING_BYTES = 12

@@ -1,0 +1,59 @@
+"""Runs an ASGI application until the process is told to stop."""
+
+import errno
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from spanlab.model import SpanlabError
+from spanlab.web.access import Access
+
+_DRAIN_SECONDS = 10
+
+
+def run(app: ASGIApp, access: Access, port: int, on_ready: Callable[[str], None] = lambda _: None) -> None:
+    """Returns after Ctrl-C or SIGTERM, once the requests under way are answered.
+
+    `on_ready` gets the server's URL as soon as connections are accepted. Port 0 takes any free port.
+    """
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        # Longer than senders keep an idle connection, so that none is closed just as it is used again.
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again when it has stopped, which would end the process before the caller cleans up.
+    stopping = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, server.handle_exit) for number in stopping}
+    try:
+        with _listen(access, port) as listener:
+            on_ready(f"http://{access.authority(listener.getsockname()[1])}")
+            server.run([listener])
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _listen(access: Access, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+    try:
+        listener = socket.create_server((access.host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        hint = " Stop what is using it, or choose another with --port." if error.errno == errno.EADDRINUSE else ""
+        raise SpanlabError(f"Cannot listen on {access.authority(port)}: {reason}.{hint}") from None
+    # Connections inherit this. Without it, each answer's body waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
