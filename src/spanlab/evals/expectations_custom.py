@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluatorContext
 
 from spanlab.evals.bridge import trace_of
-from spanlab.evals.checks import _only_asserts
+from spanlab.evals.checks import only_asserts
 from spanlab.evals.evaluator import CallEstimate, ScoringEvaluator, evaluator_name
 from spanlab.evals.expectations import text_problem
 from spanlab.evals.expectations_base import CannotTell, Expectation, compiled, verdict
@@ -91,7 +91,7 @@ class expect_that(ScoringEvaluator):
     def _verdict(self, result: object, trace: Trace) -> Score:
         if isinstance(result, Iterator):
             return Score("", error="The check returned an iterator, which is always true. Wrap it in any() or all().")
-        holds = __debug__ and _only_asserts(self.check) if result is None else bool(result)
+        holds = __debug__ and only_asserts(self.check) if result is None else bool(result)
         return verdict(None if holds else self.message or f"The check returned {result!r}", trace)
 
     def _failed(self, trace: Trace, failure: AssertionError) -> Score:

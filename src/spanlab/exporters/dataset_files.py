@@ -92,7 +92,7 @@ def _events(document: Json) -> Iterator[yaml.Event]:
 
 def _text(text: str) -> yaml.ScalarEvent:
     """Text that would read back as a number, a date or a boolean is quoted. Several lines make a block."""
-    plain = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False)) == _TEXT  # type: ignore[no-untyped-call]
+    plain = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False)) == _TEXT
     return yaml.ScalarEvent(None, _TEXT, (plain, True), text, style="|" if "\n" in text else None)
 
 

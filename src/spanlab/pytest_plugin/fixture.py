@@ -82,10 +82,10 @@ def _finished(result: Any) -> Any:
         return result
     from spanlab.evals.loop import in_background
 
-    async def items() -> Any:
-        return [item async for item in result]
+    async def value() -> Any:
+        return [item async for item in result] if inspect.isasyncgen(result) else await result
 
-    return in_background(items() if inspect.isasyncgen(result) else result).result()
+    return in_background(value()).result()
 
 
 def _answer_in(result: Any) -> Any:

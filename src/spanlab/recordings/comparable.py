@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from spanlab.dialects.values import literal
 from spanlab.model import Json, Media, Message, OtherPart, Text, ToolCall, ToolResult, UsageError
 from spanlab.wire import parse_json
 
@@ -47,10 +48,10 @@ class Ignore:
 
 
 def unwrapped(value: Json) -> Json:
-    """Text that holds JSON, as that JSON: a span may keep a result as a value where the request sends it as text."""
+    """Text that holds JSON or a Python literal, as that value. A span may keep a value that a request sends as text."""
     while isinstance(value, str) and (parsed := parse_json(value)) is not None:
         value = parsed
-    return value
+    return literal(value)
 
 
 def canonical(value: Json) -> str:

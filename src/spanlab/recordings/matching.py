@@ -146,7 +146,7 @@ def agrees(recorded: Json, now: Json) -> bool:
     if isinstance(recorded, list) and isinstance(now, list):
         pairs = zip(recorded, now, strict=False)
         return len(recorded) == len(now) and all(agrees(one, other) for one, other in pairs)
-    if recorded == now:
+    if recorded == now or (recorded != recorded and now != now):  # NaN is not equal to itself
         return isinstance(recorded, bool) == isinstance(now, bool)
     return isinstance(recorded, str) and isinstance(now, (str, int)) and _fits_around_secrets(recorded, str(now))
 

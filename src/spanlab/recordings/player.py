@@ -122,9 +122,9 @@ class Player:
             near = list(itertools.islice((step for step in turn if isinstance(step, kind)), _COMPARED_FOR_A_HINT))
             if not near:
                 raise self.diverge(f"{self._place(due)} was due, but the run called the {title}.", due.number)
-            step, changes = max(((step, list(differences(step))) for step in near), key=lambda pair: _likeness(pair[1]))
+            step = max(near, key=lambda candidate: _likeness(list(differences(candidate))))
             lines = [f"{self._place(step)} differs (- recorded, + now):"]
-            for change in changes:
+            for change in differences(step):
                 lines += [f"  {change.field}:", *(f"    {line}" for line in diff_lines(change.recorded, change.now))]
             raise self.diverge("\n".join(lines), step.number)
 

@@ -1,9 +1,10 @@
 """The tools that a run used, whether they have spans of their own or show only in the model's messages."""
 
-from collections import Counter
-from dataclasses import dataclass
+import itertools
+from collections import deque
+from dataclasses import dataclass, replace
 
-from spanlab.model import Json, Span, ToolCall, ToolResult, Trace, attributes
+from spanlab.model import Json, Span, ToolResult, Trace, attributes
 
 # Frameworks offer these to the model as tools, but no function stands behind them.
 _NOT_FUNCTIONS = ("transfer_to_", "final_result")
@@ -33,32 +34,21 @@ def tool_uses(trace: Trace) -> list[ToolUse]:
 
 def _untraced(trace: Trace) -> list[ToolUse]:
     traced = {span.step for span in trace.tool_calls}
-    found: list[ToolUse] = []
-    waiting: list[tuple[Span, ToolCall]] = []
+    uses: list[ToolUse] = []
+    waiting: dict[str | None, deque[int]] = {}
     for call in trace.model_calls:
-        if waiting:
-            results = _latest_results(call)
-            still: list[tuple[Span, ToolCall]] = []
-            taken: Counter[str | None] = Counter()
-            for asker, asked in waiting:
-                if taken[asked.id] < len(answers := results.get(asked.id, [])):
-                    found.append(ToolUse(asked.name, asked.arguments, answers[taken[asked.id]], None, asker.raw.end_ns))
-                    taken[asked.id] += 1
-                else:
-                    still.append((asker, asked))
-            waiting = still
-        asks = (ask for ask in call.tool_calls if ask.name not in traced and not ask.name.startswith(_NOT_FUNCTIONS))
-        waiting += [(call, ask) for ask in asks]
-    return found + [ToolUse(a.name, a.arguments, None, None, asker.raw.end_ns, answered=False) for asker, a in waiting]
+        for answer in _new_results(call) if waiting else ():
+            if asked := waiting.get(answer.id):
+                index = asked.popleft()
+                uses[index] = replace(uses[index], result=answer.result, answered=True)
+        for ask in call.tool_calls:
+            if ask.name not in traced and not ask.name.startswith(_NOT_FUNCTIONS):
+                waiting.setdefault(ask.id, deque()).append(len(uses))
+                uses.append(ToolUse(ask.name, ask.arguments, None, None, call.raw.end_ns, answered=False))
+    return uses
 
 
-def _latest_results(call: Span) -> dict[str | None, list[Json]]:
-    """The results that a call sends for the first time, by id. Local servers use the same ids in every turn."""
-    results: dict[str | None, list[Json]] = {}
-    for message in reversed(call.messages):
-        if message.role == "assistant":
-            break
-        for part in reversed(message.parts):
-            if type(part) is ToolResult:
-                results.setdefault(part.id, []).insert(0, part.result)
-    return results
+def _new_results(call: Span) -> list[ToolResult]:
+    """The results that a call sends for the first time. Local servers use the same ids in every turn."""
+    latest = list(itertools.takewhile(lambda message: message.role != "assistant", reversed(call.messages)))
+    return [part for message in reversed(latest) for part in message.parts if type(part) is ToolResult]

@@ -1,6 +1,5 @@
 """A recorded tool call as Python again: JSON back into the function's own types, and its exception."""
 
-import ast
 import builtins
 import inspect
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from spanlab.model import Json, as_text
+from spanlab.recordings.comparable import unwrapped
 from spanlab.recordings.matching import ToolAsked
 from spanlab.recordings.steps import ToolStep
 from spanlab.sdk.serialising import to_json
@@ -60,10 +60,10 @@ class ToolTypes:
             if self._hint("return") is str:
                 return as_text(value)
             if isinstance(value, str) and (self._adapter("return") or value.startswith(("{", "["))):
-                return self._typed("return", _value_of(value), value)
+                return self._typed("return", unwrapped(value), value)
         return self._typed("return", value)
 
-    def _hint(self, name: str) -> object:
+    def _hint(self, name: str) -> Any:
         annotations = getattr(self._function, "__annotations__", {})
         # One at a time, since any one annotation may name a type that is imported only for type checkers.
         holder = type("Holder", (), {"__annotations__": {name: annotations.get(name, Any)}})
@@ -89,16 +89,6 @@ class ToolTypes:
         return parse_json(to_json(forms[0]))
 
 
-def _value_of(text: str) -> Json:
-    """Some frameworks show a model a result as JSON, and others as Python prints it."""
-    if (parsed := parse_json(text)) is not None:
-        return parsed
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
-
-
 def _exception(qualified: str | None, said: str) -> Exception:
     """Of the recorded class if that is already loaded. A name in a file never causes an import."""
     module, _, name = (qualified or "RuntimeError").rpartition(".")
@@ -106,7 +96,7 @@ def _exception(qualified: str | None, said: str) -> Exception:
     kind = vars(sys.modules.get(module, builtins)).get(name) if module in sys.modules or not module else None
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = _loaded_class(name) or type(name, (Exception,), {"__module__": module or __name__})
-    for argument in (message, _value_of(message)):  # KeyError prints its argument's repr
+    for argument in (message, unwrapped(message)):  # KeyError prints its argument's repr
         with suppress(Exception):
             if str(error := kind(argument)) == message:
                 return typing.cast(Exception, error)

@@ -18,7 +18,7 @@ from spanlab.recordings.making import recording_of
 from spanlab.recordings.player import Player
 from spanlab.recordings.sources import Source, load_recording
 from spanlab.recordings.steps import Recording
-from spanlab.sdk.answers import ToolRequest, answering_tools, marked_tools
+from spanlab.sdk.answers import ToolRequest, answering_tools, everywhere, marked_tools
 from spanlab.sdk.capturing import capture
 from spanlab.sdk.clients import Asked, answering
 from spanlab.sdk.recorded_tools import ToolTypes
@@ -107,6 +107,8 @@ class _Replay:
             stack.enter_context(inside(set_value(_REPLAY, self)))
             stack.enter_context(answering(self._answer_in_context))
             stack.enter_context(answering_tools(self))
+            everywhere.append(self)
+            stack.callback(everywhere.remove, self)
             if self._models:
                 stack.enter_context(dummy_keys())
             yield
