@@ -2,13 +2,33 @@
 
 import base64
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
 
 from spanlab.formats.grouping import Record, grouped
 from spanlab.model import Attributes, Batch, Event, Json, Link, LogRecord, RawSpan, Scope
+
+MAX_LINE_BYTES = 2**20
+"""The Collector's file receiver cuts longer lines by default."""
+
+
+def to_otlp_lines(batch: Batch) -> Iterator[bytes]:
+    """Export requests, each with its line end. Only a line of one record may be longer than MAX_LINE_BYTES."""
+    yield from _lines(batch.spans, lambda spans: Batch(spans=spans))
+    yield from _lines(batch.logs, lambda logs: Batch(logs=logs))
+
+
+def _lines(records: Sequence[Record], batch_of: Callable[[Sequence[Record]], Batch]) -> Iterator[bytes]:
+    """Each line's length sets how many records the next one tries, so that few are written twice."""
+    start, step = 0, 64
+    while taken := records[start : start + step]:
+        line = to_otlp_json(batch_of(taken)) + b"\n"
+        if len(line) <= MAX_LINE_BYTES or len(taken) == 1:
+            yield line
+            start += len(taken)
+        step = max(len(taken) * MAX_LINE_BYTES // len(line) // 2, 1)
 
 
 def to_otlp_json(batch: Batch) -> bytes:

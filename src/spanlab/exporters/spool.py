@@ -1,0 +1,158 @@
+"""Batches that wait on disk for one destination. Any number of processes may fill and empty one spool.
+
+A batch is a file whose name sorts by age. A process claims it by renaming it, which only one can do.
+"""
+
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from spanlab.config import private_folder
+from spanlab.formats import read_batches, to_otlp_json
+from spanlab.model import Batch
+
+MAX_BYTES = 256 * 2**20
+LEASE_SECONDS = 120
+"""After this long, a claim or a half-written file is taken to be a dead process's."""
+
+_CLAIM_BYTES = 2 * 2**20
+_BLOCK = 4096
+_WAITING, _CLAIMED, _DRAFT, _DROPPED = ".jsonl", ".sending", ".draft", ".dropped"
+
+
+@dataclass(frozen=True, slots=True)
+class _Name:
+    """A file's name holds its size and its count of spans, so that totals need only a listing."""
+
+    stem: str
+    suffix: str
+    size: int
+    spans: int
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    paths: tuple[Path, ...]
+    batch: Batch
+
+
+class Spool:
+    """When it is full, new batches are dropped and counted. Each process may pass the bound by a 64th of it."""
+
+    def __init__(self, root: Path, destination: str, max_bytes: int = MAX_BYTES) -> None:
+        # The destination may hold a password, so only its hash is written.
+        self.folder = root / hashlib.sha256(destination.encode(errors="replace")).hexdigest()[:16]
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._size = self._unlisted = 0
+        self._listed_at = -1e9
+        self._tally = f"{os.getpid()}-{os.urandom(4).hex()}{_DROPPED}"
+        self._dropped_here = 0
+
+    def put(self, batch: Batch) -> bool:
+        """Whether the batch was kept. It must be redacted already. Raises OSError."""
+        data = to_otlp_json(batch) + b"\n"
+        if self._reserve(_on_disk(len(data))):
+            self._write(data, len(batch.spans), time.time_ns())
+            return True
+        self.count_dropped(len(batch.spans))
+        return False
+
+    def claim(self) -> Claim | None:
+        """The oldest batches, as one. The caller must `finish` or `release` it."""
+        paths, size = [], 0
+        for name in sorted(self._names(), key=lambda name: name.stem):
+            path = self.folder / f"{name.stem}{name.suffix}"
+            if size and size + name.size > _CLAIM_BYTES:
+                break
+            # Another process may take a file at any point here.
+            with suppress(FileNotFoundError, PermissionError):
+                if name.suffix != _WAITING and time.time() - path.stat().st_mtime < LEASE_SECONDS:
+                    continue
+                if name.suffix == _DRAFT:
+                    path.unlink()
+                    continue
+                os.utime(path)
+                paths.append(path.rename(self.folder / f"{name.stem}.{os.urandom(4).hex()}{_CLAIMED}"))
+                size += name.size
+        if not paths:
+            return None
+        batches = [batch for path in paths for batch in self._read(path)]
+        spans, logs = [s for b in batches for s in b.spans], [record for b in batches for record in b.logs]
+        return Claim(tuple(paths), Batch(spans, logs))
+
+    def finish(self, claim: Claim, remaining: Batch | None = None) -> None:
+        """Forget a claim. What remains of it keeps its place in the order."""
+        if remaining is not None:
+            age = int(claim.paths[0].name.partition("-")[0])
+            self._write(to_otlp_json(remaining) + b"\n", len(remaining.spans), age)
+        for path in claim.paths:
+            path.unlink(missing_ok=True)
+        self._listed_at = -1e9
+
+    def release(self, claim: Claim) -> None:
+        for path in claim.paths:
+            with suppress(FileNotFoundError):
+                path.rename(self.folder / f"{path.name.partition('.')[0]}{_WAITING}")
+
+    def waiting(self) -> int:
+        """The spans that no process has delivered yet."""
+        return sum(name.spans for name in self._names() if name.suffix != _DRAFT)
+
+    def dropped(self) -> int:
+        """The spans that any process has lost, to overflow, damage or the destination's refusal."""
+        return sum(int(path.read_bytes() or 0) for path in self.folder.glob(f"*{_DROPPED}"))
+
+    def count_dropped(self, spans: int) -> None:
+        with self._lock, suppress(OSError):
+            self._dropped_here += spans
+            (private_folder(self.folder) / self._tally).write_text(str(self._dropped_here), encoding="ascii")
+
+    def _reserve(self, size: int) -> bool:
+        with self._lock:
+            # Listing a full spool for every batch would cost more than the batch.
+            if self._unlisted + size > self._max_bytes // 64 or time.monotonic() - self._listed_at > 1:
+                self._size = sum(_on_disk(name.size) for name in self._names())
+                self._unlisted, self._listed_at = 0, time.monotonic()
+            if self._size + self._unlisted + size > self._max_bytes:
+                return False
+            self._unlisted += size
+            return True
+
+    def _write(self, data: bytes, spans: int, time_ns: int) -> None:
+        draft = self.folder / f"{time_ns:020}-{os.urandom(4).hex()}-{len(data)}-{spans}{_DRAFT}"
+        if not self.folder.is_dir():
+            private_folder(self.folder.parent)
+            private_folder(self.folder)
+        try:
+            draft.touch(0o600)
+            draft.write_bytes(data)
+            draft.rename(draft.with_suffix(_WAITING))
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+
+    def _read(self, path: Path) -> list[Batch]:
+        """A power cut can leave a file short, which must not block those behind it."""
+        batches = list(read_batches(path, lambda _: None))
+        expected = int(path.name.partition(".")[0].rpartition("-")[2])
+        if lost := max(expected - sum(len(batch.spans) for batch in batches), 0):
+            self.count_dropped(lost)
+        return batches
+
+    def _names(self) -> Iterator[_Name]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for name in os.listdir(self.folder):  # noqa: PTH208
+                stem, dot, suffix = name.partition(".")
+                parts = stem.split("-")
+                if len(parts) == 4 and (parts[0] + parts[2] + parts[3]).isdecimal():
+                    yield _Name(stem, dot + suffix, int(parts[2]), int(parts[3]))
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // _BLOCK) * _BLOCK

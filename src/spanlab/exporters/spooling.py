@@ -1,0 +1,169 @@
+"""An exporter that writes to a spool first, and delivers from it on a thread of its own."""
+
+import os
+import random
+import threading
+import time
+from abc import abstractmethod
+from contextlib import suppress
+from pathlib import Path
+
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
+
+from spanlab.config import find_store, store_folder
+from spanlab.exporters.base import BatchExporter
+from spanlab.exporters.policy import Patterns, usable_config
+from spanlab.exporters.problems import describe, report
+from spanlab.exporters.spool import MAX_BYTES, Claim, Spool
+from spanlab.model import Batch, SpanlabError
+
+PATIENCE_SECONDS = 1.5
+"""How long a flush waits for a destination that finishes nothing."""
+_EXIT_MILLIS = 10_000
+_IDLE_SECONDS = 30
+
+
+class TryLater(SpanlabError):
+    """`remaining` is what is still to deliver, if that is not the whole batch."""
+
+    def __init__(self, message: str, remaining: Batch | None = None, delay: float | None = None) -> None:
+        super().__init__(message)
+        self.remaining, self.delay = remaining, delay
+
+
+def spool_root() -> Path:
+    return store_folder(find_store(config=usable_config())) / "spool"
+
+
+def back_off(failures: int) -> float:
+    """The seconds to wait after so many failures in a row. The jitter keeps many senders from returning together."""
+    return min(0.25 * 2.0 ** min(failures, 10), 30) * random.SystemRandom().uniform(0.6, 1)
+
+
+class SpoolingExporter(BatchExporter):
+    """A dead destination neither loses spans nor holds up exit: a later process with the same one delivers them.
+
+    Delivery is at least once, since a process may end between sending a batch and forgetting it.
+    """
+
+    def __init__(
+        self,
+        destination: str,
+        *,
+        spool: str | os.PathLike[str] | None = None,
+        max_spool_bytes: int = MAX_BYTES,
+        redact: Patterns = (),
+        capture_content: bool = True,
+    ) -> None:
+        super().__init__(redact=redact, capture_content=capture_content)
+        self._spool_arguments = Path(spool).absolute() if spool else spool_root(), destination, max_spool_bytes
+        self._reset()
+
+    @abstractmethod
+    def deliver(self, batch: Batch) -> None:
+        """Called by one thread at a time. If it raises, the batch stays in the spool and is offered again."""
+
+    def forget_connections(self) -> None:
+        """Called in a forked child, which must not use or close its parent's connections."""
+
+    def write(self, batch: Batch) -> None:
+        if not (batch.spans or batch.logs):
+            return
+        self._notice_fork()
+        try:
+            kept = self.spool.put(batch)
+        except OSError:
+            # With a full or read-only disk, the destination is the only place left.
+            with self._delivering:
+                self.deliver(batch)
+            return
+        self._wake()
+        if not kept:
+            raise SpanlabError(f"Its spool, {self.spool.folder}, is full, so new spans are dropped and counted.")
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Whether the spool was emptied. It does not wait for a destination that is failing."""
+        self._notice_fork()
+        deadline, asked = time.monotonic() + timeout_millis / 1000, self._wake()
+        # Polling takes no lock, so a signal handler may flush too.
+        while self._emptied < asked:
+            now = time.monotonic()
+            stalled = self._claim is not None and now - self._claimed_at > PATIENCE_SECONDS
+            if self._failures or stalled or self._stopped or now > deadline:
+                return False
+            time.sleep(0.002)
+        return True
+
+    def shutdown(self) -> None:
+        if self._stopped:
+            return
+        emptied = self.force_flush(_EXIT_MILLIS)
+        self._stopped = True
+        self._work.set()
+        with suppress(OSError):
+            if claim := self._claim:
+                self.spool.release(claim)
+            if not emptied and (waiting := self.spool.waiting()):
+                where = f"{self.spool.folder} until a later run can deliver them to {self!r}"
+                report(f"{self!r} at exit", f"undelivered spans ({waiting:,}) are kept in {where}.")
+
+    def _reset(self) -> None:
+        self.spool = Spool(*self._spool_arguments)
+        self._pid = os.getpid()
+        self._work, self._delivering, self._unstarted = threading.Event(), threading.Lock(), threading.Lock()
+        self._claim: Claim | None = None
+        self._claimed_at = self._retry_at = 0.0
+        self._asked = self._emptied = self._failures = 0
+        self._stopped = False
+
+    def _notice_fork(self) -> None:
+        if self._pid != os.getpid():
+            self._reset()
+            self.forget_connections()
+
+    def _wake(self) -> int:
+        self._asked = asked = self._asked + 1
+        self._work.set()
+        if not self._stopped and self._unstarted.acquire(blocking=False):
+            # Python starts no thread once it is exiting. The spans are safe in the spool.
+            try:
+                threading.Thread(target=self._run, name="spanlab-spool", daemon=True).start()
+            except RuntimeError:
+                self._stopped = True
+        return asked
+
+    def _run(self) -> None:
+        attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))
+        while not self._stopped:
+            self._work.clear()
+            asked, wait = self._asked, self._retry_at - time.monotonic()
+            try:
+                if wait <= 0 and not self._deliver_one():
+                    self._emptied, wait = asked, _IDLE_SECONDS
+            except Exception as error:
+                self._failures += 1
+                asked_for = error.delay if isinstance(error, TryLater) else None
+                self._retry_at = time.monotonic() + max(min(asked_for or 0, 3600), back_off(self._failures))
+                report(f"{self!r} later", f"spans for {self!r} are kept on disk to try again. {describe(error)}")
+            if wait > 0:
+                self._work.wait(wait)
+
+    def _deliver_one(self) -> bool:
+        if (claim := self.spool.claim()) is None:
+            self._failures = 0
+            return False
+        self._claimed_at, self._claim = time.monotonic(), claim
+        try:
+            if not self._stopped:
+                with self._delivering:
+                    self.deliver(claim.batch)
+                self.spool.finish(claim)
+        except TryLater as error:
+            if error.remaining is not None:
+                self.spool.finish(claim, error.remaining)
+            raise
+        finally:
+            self.spool.release(claim)
+            self._claim = None
+        self._failures = 0
+        return True
