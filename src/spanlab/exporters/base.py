@@ -1,7 +1,7 @@
 """The part that all of spanlab's exporters share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -22,6 +22,9 @@ class BatchExporter(SpanExporter, ABC):
 
     local: ClassVar[bool] = True
     """Writes to this machine, so it is worth waiting for and still works after `shutdown`."""
+
+    fed_by: tuple[Callable[[], object], ...] = ()
+    """For each of spanlab's processors in front of this exporter, a function that waits for its queue."""
 
     _own_redactor: Redactor | None = None
 
@@ -45,6 +48,11 @@ class BatchExporter(SpanExporter, ABC):
             report(repr(self), f"spans are not being recorded by {self!r}. {describe(error)}")
             return False
         return True
+
+    def catch_up(self) -> None:
+        """For an exporter that is read from memory: wait for the spans that have ended and are on their way."""
+        for wait in self.fed_by:
+            wait()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True

@@ -26,12 +26,15 @@ def usable_config() -> Config:
         return Config(capture_content=False)
 
 
+def content_turned_off() -> bool:
+    return os.environ.get(CONTENT_VARIABLE, "").strip().lower() in ("false", "no_content")
+
+
 def current_redactor() -> Redactor:
     global _redactor  # noqa: PLW0603
     if _redactor is None:
         config = usable_config()
-        turned_off = os.environ.get(CONTENT_VARIABLE, "").strip().lower() in ("false", "no_content")
-        _redactor = Redactor(config.redact, config.capture_content and not turned_off)
+        _redactor = Redactor(config.redact, config.capture_content and not content_turned_off())
     return _redactor
 
 

@@ -24,7 +24,8 @@ _TEXT_FIELDS: dict[type, tuple[str, ...]] = {
     Resource: ("attributes", "schema_url"),
     Scope: ("name", "version", "attributes", "schema_url"),
 }
-_SCANNED_TOGETHER = 256
+_SCANNED_TOGETHER = 16
+"""Enough to share the cost of a search, and few enough to stay in the processor's cache."""
 
 
 class Redactor:
@@ -70,15 +71,16 @@ class Redactor:
 
     def _scrubbers(self, values: Sequence[Json]) -> dict[int, Scrubber]:
         """A scrubber for each value that may need one, by index."""
-        texts: list[bytes] = []
         scrubbers = dict.fromkeys(range(len(values)), Scrubber((), self.patterns)) if self.patterns else {}
-        for index, value in enumerate(values):
+
+        def as_json(index: int) -> bytes:
             try:
-                texts.append(orjson.dumps(value))
+                return orjson.dumps(values[index])
             except TypeError:  # a lone surrogate, bytes, or deep nesting
-                texts.append(b"")
                 scrubbers[index] = Scrubber(RULES, self.patterns)
-        for index, rules in suspects(texts).items():
+                return b""
+
+        for index, rules in suspects(map(as_json, range(len(values)))).items():
             scrubbers[index] = Scrubber([rule for rule in RULES if rule in rules], self.patterns)
         return scrubbers
 

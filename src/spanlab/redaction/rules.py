@@ -6,7 +6,6 @@ A failed match costs a bounded number of steps and a successful one consumes wha
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 from spanlab.redaction.names import ENDINGS, PLURALS, looks_secret, placeholder, secret_name
 
@@ -25,15 +24,10 @@ class Rule:
 
     def may_apply(self, text: str) -> bool:
         lower = text.lower()
-        return any(stem in lower for stem in _stems(self))
+        return any(literal in lower for literal in self.literals)
 
     def apply(self, text: str) -> str:
         return re.sub(self.pattern, self.replacement, text)
-
-
-@cache
-def _stems(rule: Rule) -> frozenset[str]:
-    return frozenset(literal.rstrip("\\\"' =:") for literal in rule.literals)
 
 
 # Not inside a word, though the letter or digit of an escape such as \n, \u0027 or %20 may come before.
@@ -75,10 +69,16 @@ def _assignment(found: re.Match[str]) -> str:
     return found["lead"] + placeholder(secret.kind) if setting or random or found["scheme"] else found[0]
 
 
-_CODE = r"(?i)none|null|nil|true|false|undefined|[$%*.].*|[a-z_]+(?:\.[a-z_]+)+"
+_CODE = (
+    r"(?i:none|null|nil|true|false|undefined|[a-z_]+(?:\.[a-z_]+)+)|\$[A-Z_]*|%s|[*.]+"
+    r"|[a-z]+\d?\.[A-Z][a-z]+|[A-Za-z_]+(?:Credentials?|Settings|Config|Str)"
+)
+"""Constants, attributes, shell variables, masks and the names of types."""
 _NAME_END = f"(?i:{'|'.join(ENDINGS + PLURALS)})"
+_NAME_STEMS = ("key", "secret", "passw", "passphrase", "pwd", "auth", "cookie", "credential")
 ASSIGNMENT = Rule(
-    tuple(ending + after for ending in ENDINGS + PLURALS for after in ("\\", '"', "'", "=", ":", " =", " :")),
+    # Most spans count tokens, so that word is looked for with what follows it.
+    (*_NAME_STEMS, *("token" + after for after in "\\\"'=: ")),
     _NAME_END + r"""(?:\\*+["'](?:\s|\\+[nrt])*+[:=,]| ?[:=]|\\+u00)""",
     rf"""(?x)(?P<lead>
         (?<![\w-])(?P<name>[\w-]{{0,60}}?{_NAME_END})(?:\\{{0,7}}["'])?(?P<sign>\ ?[:=]>?\ ?)
@@ -112,7 +112,7 @@ RULES = (
     ),
     Rule(("://",), _URL_PASSWORD, _URL_PASSWORD, rf"\1{placeholder('password')}"),
     Rule(
-        ("cookie: ",),
+        ("cookie",),
         r"(?i:cookie): [\w.-]{1,64}=",
         r"""((?i:cookie): )[\w.-]{1,64}=[^\r\n"'\\]*+""",
         rf"\1{placeholder('cookie')}",

@@ -2,16 +2,17 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
-from itertools import accumulate
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from spanlab.redaction.rules import RULES, Rule
 
-_LITERALS = [(literal.encode(), rule) for rule in RULES for literal in rule.literals]
-_SEARCH = BytesAhoCorasick([literal for literal, _ in _LITERALS], implementation=Implementation.DFA)
+# The library's vectorised search, which is three times as fast, takes at most 64 literals and no overlaps.
+_LITERALS = sorted({literal for rule in RULES for literal in rule.literals})
+_RULES_OF = [[rule for rule in RULES if literal in rule.literals] for literal in _LITERALS]
+_SEARCH = BytesAhoCorasick(map(str.encode, _LITERALS), MatchKind.LeftmostFirst, Implementation.DFA)
 
 
 @cache
@@ -19,16 +20,16 @@ def _hint(rule: Rule) -> re.Pattern[bytes]:
     return re.compile(rule.hint.encode())
 
 
-def suspects(texts: Sequence[bytes]) -> dict[int, set[Rule]]:
-    """For each text that may hold a secret, its index and the rules that may apply.
-
-    The search releases the GIL, and getting it back from a busy program takes milliseconds, so texts share one.
-    """
-    whole = b"\0".join(texts)
-    ends = list(accumulate(len(text) + 1 for text in texts))
+def suspects(texts: Iterable[bytes]) -> dict[int, set[Rule]]:
+    """For each text that may hold a secret, its index and the rules that may apply. The texts share one search."""
+    whole, ends = bytearray(), []
+    for text in texts:  # each is let go at once: orjson's results hold on to far more memory than they fill
+        whole += text
+        whole += b"\0"
+        ends.append(len(whole))
     found: dict[int, set[Rule]] = {}
-    for literal, start, _ in _SEARCH.find_matches_as_indexes(whole.lower(), overlapping=True):
-        rule, index = _LITERALS[literal][1], bisect_right(ends, start)
-        if rule not in found.get(index, ()) and _hint(rule).match(whole, start):
-            found.setdefault(index, set()).add(rule)
+    for literal, start, _ in _SEARCH.find_matches_as_indexes(whole.lower()):
+        for rule in _RULES_OF[literal]:
+            if _hint(rule).match(whole, start):
+                found.setdefault(bisect_right(ends, start), set()).add(rule)
     return found

@@ -85,10 +85,16 @@ def _wrap_methods(cls: type, step: Step, agent_id: str | None) -> None:
         member = inspect.getattr_static(cls, name, None)
         is_public = name == "__call__" or not name.startswith(("_", "model_post_init"))
         if is_public and inspect.isfunction(member) and str(member.__module__).split(".")[0] not in _NOT_THE_AGENTS:
-            setattr(cls, name, _agent_method(member, step, agent_id))
+            body = member if name in vars(cls) else _inherited(cls, name)
+            setattr(cls, name, _agent_method(member, body, step, agent_id))
 
 
-def _agent_method(method: Callable[..., Any], step: Step, agent_id: str | None) -> Any:
+def _inherited(cls: Any, name: str) -> Callable[..., Any]:
+    """Looked up at each call, so that mixins and patches of the base class work as they did."""
+    return lambda self, /, *args, **kwargs: getattr(super(cls, self), name)(*args, **kwargs)
+
+
+def _agent_method(method: Callable[..., Any], body: Callable[..., Any], step: Step, agent_id: str | None) -> Any:
     parameters = Parameters(method)
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
@@ -100,9 +106,9 @@ def _agent_method(method: Callable[..., Any], step: Step, agent_id: str | None) 
             return None
         extra = {names.AGENT_ID: agent_id or _instance_id(instance, step.name), _METHOD: method.__qualname__}
         span = step.start(parameters.named(args, kwargs), extra)
-        return Call(step, span, method, set_value(_RUNNING, (instance, span)))
+        return Call(step, span, body, set_value(_RUNNING, (instance, span)))
 
-    return traced(method, begin)
+    return traced(body, begin, like=method)
 
 
 def _instance_id(instance: object, name: str) -> str:

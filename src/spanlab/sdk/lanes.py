@@ -1,8 +1,9 @@
 """One exporter's own thread and queue, so that a slow or dead exporter holds up no other."""
 
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
@@ -11,10 +12,12 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from spanlab.exporters.base import BatchExporter
 from spanlab.exporters.problems import describe, report
-from spanlab.model import Batch
+from spanlab.model import Batch, RawSpan
 
 MAX_BACKLOG = 256 * 1024 * 1024
 """Roughly the bytes of spans that wait for one exporter. Past this they are dropped, for that exporter alone."""
+BATCH_SPANS, BATCH_BYTES = 512, 2 * 1024 * 1024
+"""Batches are split by size too, because gRPC collectors refuse a message over 4 MiB."""
 LOCAL_PATIENCE, REMOTE_PATIENCE = 10.0, 2.0
 """The seconds for which an exporter is waited for while it finishes nothing."""
 
@@ -34,7 +37,7 @@ class Receipt:
 
     def wait(self, seconds: float) -> bool:
         try:
-            self._signed.get(timeout=max(seconds, 0))
+            self._signed.get(timeout=0 if sys.is_finalizing() else max(seconds, 0))  # by then no other thread runs
         except Empty:
             return False
         return True
@@ -83,6 +86,10 @@ class Lane:
     def waiting(self) -> int:
         return self._spans_in - self._spans_out
 
+    @property
+    def written(self) -> int:
+        return self._spans_out - self.failed
+
     def offer(self, parcel: Parcel) -> None:
         if self.backlog > MAX_BACKLOG:
             self.overflowed += len(parcel.batch.spans)
@@ -107,14 +114,14 @@ class Lane:
             left = min(deadline, since + self.patience) - time.monotonic()
             if receipt.wait(left):
                 return True
-            if left <= 0:
+            if left <= 0 or sys.is_finalizing():
                 return False
 
     def stop(self) -> None:
         self._queue.put(None)
 
     def _work(self) -> None:
-        while (item := self._queue.get()) is not None:
+        for item in self._merged():
             with self.busy:
                 if isinstance(item, Parcel):
                     if self._guarded(self._send, item.batch) is not True:
@@ -127,6 +134,27 @@ class Lane:
             self.lagging = self.lagging and self.waiting > 0
             if isinstance(item, Receipt):
                 item.sign()
+
+    def _merged(self) -> Iterator[Parcel | Receipt]:
+        """Small batches that have piled up go as one, or an exporter with a long round trip would never catch up."""
+        spans: list[RawSpan] = []
+        size = 0
+        while True:
+            item = self._queue.get()
+            fits = isinstance(item, Parcel) and size + item.size <= BATCH_BYTES and len(spans) < BATCH_SPANS
+            if spans and not fits:
+                yield Parcel(Batch(spans), size)
+                spans, size = [], 0
+            if item is None:
+                return
+            if isinstance(item, Receipt):
+                yield item
+                continue
+            spans += item.batch.spans
+            size += item.size
+            if self._queue.empty():
+                yield Parcel(Batch(spans), size)
+                spans, size = [], 0
 
     def _send(self, batch: Batch) -> bool:
         if isinstance(self.exporter, BatchExporter):

@@ -12,17 +12,17 @@ from queue import Empty, SimpleQueue
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter
 
+from spanlab.exporters.base import BatchExporter
 from spanlab.exporters.policy import current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.formats import from_sdk
 from spanlab.model import Batch
 from spanlab.sdk import exits
-from spanlab.sdk.lanes import LOCAL_PATIENCE, Lane, Parcel, Receipt, start_thread
+from spanlab.sdk.lanes import BATCH_BYTES, BATCH_SPANS, LOCAL_PATIENCE, Lane, Parcel, Receipt, start_thread
 from spanlab.sdk.losses import report_loss
 
 LINGER = 0.1
 """The seconds for which a span waits for others to share its batch."""
-_BATCH_SPANS, _BATCH_BYTES = 512, 2 * 1024 * 1024
 _CROWDED_SPANS, _CROWDED_BYTES = 2048, 16 * 1024 * 1024
 _SPAN_OVERHEAD = 1000
 _DRAIN_SECONDS = 30.0
@@ -31,21 +31,28 @@ _DRAIN_SECONDS = 30.0
 class ExportProcessor(SpanProcessor):
     def __init__(self, exporters: Iterable[SpanExporter] = (), source: object = None) -> None:
         self.source = source
-        self.lanes = tuple(map(Lane, exporters))
+        self.lanes: tuple[Lane, ...] = ()
+        self.retired: list[Lane] = []
         self._closed = False
+        self._unreadable = self._lost = 0
         self._start()
+        for exporter in exporters:
+            self.add(exporter)
         exits.watch(self)
 
     def add(self, exporter: SpanExporter) -> None:
         if not any(lane.exporter is exporter for lane in self.lanes):
-            self.lanes += (Lane(exporter),)
+            lane = Lane(exporter)
+            self.lanes += (lane,)
+            if isinstance(exporter, BatchExporter):
+                exporter.fed_by += (lambda: self._wait_for([lane] if lane in self.lanes else [], _DRAIN_SECONDS),)
 
     def remove(self, exporter: SpanExporter) -> None:
         self.drain()
         self._retire([lane for lane in self.lanes if lane.exporter is exporter])
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not span.context.trace_flags.sampled:
+        if self._stopped or not span.context.trace_flags.sampled:
             return
         self._queue.put(span)
         if self._crowded or self._queue.qsize() > _CROWDED_SPANS or self._closed or exits.may_end_unannounced():
@@ -62,9 +69,12 @@ class ExportProcessor(SpanProcessor):
 
     def drain(self, seconds: float = _DRAIN_SECONDS) -> None:
         """Wait for each exporter for as long as it keeps working, up to `seconds` in all."""
+        self._wait_for(self.lanes, seconds)
+
+    def _wait_for(self, lanes: Iterable[Lane], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         self._hand_over(deadline)
-        for lane, receipt in [(lane, lane.ask()) for lane in self.lanes]:
+        for lane, receipt in [(lane, lane.ask()) for lane in lanes]:
             lane.wait_while_it_works(receipt, deadline)
 
     def shutdown(self, seconds: float = _DRAIN_SECONDS) -> None:
@@ -106,6 +116,7 @@ class ExportProcessor(SpanProcessor):
 
     def _retire(self, lanes: list[Lane]) -> None:
         self.lanes = tuple(lane for lane in self.lanes if lane not in lanes)
+        self.retired += lanes
         self._shut_down(lanes)
         for lane in lanes:
             lane.stop()
@@ -140,22 +151,20 @@ class ExportProcessor(SpanProcessor):
                 lane.lagging = True
 
     def _work(self) -> None:
-        item = self._queue.get()
-        while item is not None:
-            if self._queue.qsize() < _BATCH_SPANS and not isinstance(item, Receipt):
-                with suppress(Empty):
-                    self._hurry.get(timeout=LINGER)
-            spans: list[ReadableSpan] = []
-            while isinstance(item, ReadableSpan):
+        spans: list[ReadableSpan] = []
+        while (item := self._queue.get()) is not None:
+            if not isinstance(item, Receipt):
+                if not spans and self._queue.qsize() < BATCH_SPANS:
+                    with suppress(Empty):
+                        self._hurry.get(timeout=LINGER)
                 spans.append(item)
-                item = self._queue.get() if len(spans) < _BATCH_SPANS and self._queue.qsize() else _PAUSE
+                if len(spans) < BATCH_SPANS and not self._queue.empty():
+                    continue
             with self._busy:
                 self._dispatch(spans)
-            if item is None:
-                return
-            if item is not _PAUSE:
+            spans = []
+            if isinstance(item, Receipt):
                 item.sign()
-            item = self._queue.get()
 
     def _dispatch(self, spans: list[ReadableSpan]) -> None:
         try:
@@ -174,15 +183,11 @@ class ExportProcessor(SpanProcessor):
             self._crowded |= lane.backlog > _CROWDED_BYTES and not lane.lagging
 
 
-_PAUSE = Receipt()
-
-
 def _parcels(batch: Batch) -> Iterator[Parcel]:
-    """Split by size too, because gRPC collectors refuse a message over 4 MiB."""
     start = size = 0
     for index, span in enumerate(batch.spans):
         weight = _SPAN_OVERHEAD + sum([len(value) for value in span.attributes.values() if type(value) is str])
-        if size and size + weight > _BATCH_BYTES:
+        if size and size + weight > BATCH_BYTES:
             yield Parcel(Batch(batch.spans[start:index]), size)
             start, size = index, 0
         size += weight

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Set
 from decimal import Decimal
 from os import PathLike
+from typing import cast
 
 import orjson
 
@@ -31,7 +32,7 @@ def _plain(value: object) -> Json:
     """One step towards JSON, for a type that orjson does not know."""
     kind = type(value)
     if hasattr(kind, "model_dump") and hasattr(kind, "__pydantic_serializer__"):
-        return kind.model_dump(value, warnings=False)  # type: ignore[attr-defined]
+        return kind.model_dump(value, warnings=False)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if field.repr}
     if isinstance(value, Mapping):
@@ -61,8 +62,8 @@ def _label(value: object) -> str:
 
 def _carefully(value: object, path: tuple[int, ...]) -> Json:
     """For what orjson refuses: cycles, lone surrogates, huge integers, odd keys, and objects that raise."""
-    if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if issubclass(type(value), str):  # not `isinstance`, which asks a lazy proxy for its class
+        return str.encode(cast("str", value), "utf-16", "surrogatepass").decode("utf-16", "replace")
     if id(value) in path or len(path) > _MAX_DEPTH:
         return "<cycle>" if id(value) in path else "<too deep>"
     path += (id(value),)

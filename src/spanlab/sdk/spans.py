@@ -9,6 +9,7 @@ from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanKind, Status, Stat
 from spanlab.exporters.policy import current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
+from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import SCOPE_NAME, current_provider, current_tracer, other_processors, own_provider
 from spanlab.sdk.scope import current_scope
 from spanlab.sdk.serialising import to_json
@@ -59,7 +60,9 @@ def captures_content() -> bool:
 
 def guarded(text: str) -> str:
     """Text for a span. Our exporters redact off the caller's thread, but the program's own would not redact at all."""
-    return text if other_processors(current_provider()) == [] else current_redactor().text(text)
+    others = other_processors(current_provider())
+    all_ours = others is not None and (not others or all(isinstance(other, ExportProcessor) for other in others))
+    return text if all_ours else current_redactor().text(text)
 
 
 def content(attribute: str, value: object) -> dict[str, str]:

@@ -71,9 +71,10 @@ def body_of(function: Any) -> Any:
     return function if inspect.isroutine(function) or isinstance(function, functools.partial) else function.__call__
 
 
-def traced(function: Any, begin: Begin) -> Any:
-    """A function of the same sort and signature as `function`."""
-    body = body_of(function)
+def traced(function: Any, begin: Begin, like: Any = None) -> Any:
+    """Wraps `function` in one of the same sort and signature, or in one of `like`'s."""
+    like = function if like is None else like
+    body = body_of(like)
     if inspect.isasyncgenfunction(body):
         wrapper: Any = _async_generator(function, begin)
     elif inspect.isgeneratorfunction(body):
@@ -82,7 +83,7 @@ def traced(function: Any, begin: Begin) -> Any:
         wrapper = _coroutine(function, begin)
     else:
         wrapper = _function(function, begin)
-    return functools.wraps(function)(wrapper)
+    return functools.wraps(like)(wrapper)
 
 
 def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:

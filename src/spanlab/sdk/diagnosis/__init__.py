@@ -1,0 +1,1 @@
+"""Why no spans appear: what `spanlab doctor` looks at, around a program and inside it."""

@@ -1,0 +1,1 @@
+from tests.support.tracing import untraced_afterwards  # noqa: F401

@@ -1,0 +1,167 @@
+"""No span is lost however a real process ends, and the process ends as it would have."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import spanlab
+from tests.support.tracing import program, run_program
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, limits or fork")
+HEAD = """
+import multiprocessing, os, signal, sys, time
+import spanlab
+
+@spanlab.tool
+def step(n):
+    return n
+"""
+
+
+def app(body):
+    return HEAD + textwrap.dedent(body)
+
+
+def outputs():
+    with spanlab.open_store() as store:
+        return sorted(span.output for span in store.spans(kind="tool"))
+
+
+def test_a_burst_from_several_threads_is_all_stored_at_exit():
+    done = run_program(
+        app("""
+        from concurrent.futures import ThreadPoolExecutor
+        spanlab.instrument()
+        ThreadPoolExecutor(4).map(lambda _: [step(n) for n in range(12_500)], range(4))
+        """)
+    )
+    with spanlab.open_store() as store:
+        assert (done.returncode, done.stderr, store.count()) == (0, "", 50_000)
+
+
+@pytest.mark.parametrize(("ending", "status"), [("raise ValueError('boom')", 1), ("sys.exit(7)", 7)])
+def test_spans_are_stored_after_an_exception_and_from_later_exit_handlers(ending, status):
+    done = run_program(
+        app(f"""
+        import atexit
+        atexit.register(step, 2)
+        spanlab.instrument()
+        step(1)
+        {ending}
+        """)
+    )
+    assert (done.returncode, "spanlab" in done.stderr.replace("test_spanlab", ""), outputs()) == (status, False, [1, 2])
+
+
+@posix
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("", "", -signal.SIGTERM),
+        ("signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))", "", 3),
+        ("", "old = signal.signal(signal.SIGTERM, lambda *a: (callable(old) and old(*a), sys.exit(4)))", 4),
+    ],
+    ids=["default", "own handler", "own handler that chains"],
+)
+def test_sigterm_keeps_the_spans_and_the_exit_status(before, after, status):
+    source = f"""
+        {before}
+        spanlab.instrument()
+        {after}
+        for n in range(100):
+            step(n)
+        print("ready", flush=True)
+        time.sleep(60)
+    """
+    with subprocess.Popen(program(app(source)), stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(30) == status
+    assert outputs() == list(range(100))
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_pool_workers_write_their_spans_and_install_no_handler(method):
+    done = run_program(
+        app(f"""
+        def work(n):
+            assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+            return step(f"{{n}} hidden")
+
+        if __name__ == "__main__":
+            spanlab.instrument(redact=["hidden"])
+            step("parent")
+            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pool.map(work, range(8))
+        """)
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert outputs() == [f"{n} [REDACTED:custom]" for n in range(8)] + ["parent"]
+
+
+@posix
+def test_forking_while_spans_are_being_written_loses_and_repeats_none():
+    done = run_program(
+        app("""
+        from spanlab.exporters import JSONLExporter
+        spanlab.instrument(exporters=[JSONLExporter("out.jsonl")])
+        for n in range(0, 20, 2):
+            step(n)
+            time.sleep(0.03)
+            if os.fork() == 0:
+                step(n + 1)
+                os._exit(0)
+        for _ in range(10):
+            os.wait()
+        """)
+    )
+    assert (done.returncode, outputs()) == (0, list(range(20)))
+    with open("out.jsonl") as lines:  # noqa: PTH123
+        assert lines.read().count('"spanId"') == 20
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "open('s.db', 'w').write('not a database' * 100)",
+        "os.mkdir('s.db')",
+        pytest.param("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", marks=posix),
+    ],
+    ids=["corrupt", "a folder", "full"],
+)
+def test_a_failing_store_gives_one_line_and_harms_nothing(damage, project):
+    done = run_program(
+        app(f"""
+        sys.dont_write_bytecode = True
+        {damage}
+        spanlab.instrument("s.db")
+        print([(step(n), spanlab.flush()) for n in range(2)])
+        """)
+    )
+    assert (done.returncode, done.stdout) == (0, "[(0, False), (1, False)]\n")
+    assert [line.startswith("spanlab: ") and "s.db" in line for line in done.stderr.splitlines()] == [True]
+
+
+def test_a_provider_that_is_set_later_wins_and_traceparent_is_joined(monkeypatch):
+    monkeypatch.setenv("TRACEPARENT", f"00-{'a' * 32}-{'b' * 16}-01")
+    done = run_program(
+        app("""
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        spanlab.instrument()
+        step(1)
+        trace.set_tracer_provider(own := TracerProvider())
+        trace.get_tracer("app").start_span("theirs").end()
+        step(2)
+        print(trace.get_tracer_provider() is own, [m for m in ("pydantic_ai", "pydantic_evals", "openai") if m in sys.modules])
+        """)
+    )
+    assert (done.stdout, done.stderr) == ("True []\n", "")
+    with spanlab.open_store() as store:
+        trace = store.trace("a" * 32)
+    assert [(span.step, span.parent_id) for span in trace.spans] == [(n, "b" * 16) for n in ("step", "theirs", "step")]
+    assert trace.gaps == ()
