@@ -37,6 +37,7 @@ def test_our_sums_agree_with_genai_prices_on_every_model():
     ("model", "where"),
     [
         ("gpt-4o-mini", {}),
+        ("gpt-4o-mini-2031-01-01", {}),
         ("GPT-4o-mini-2024-07-18", {"provider": "openai", "endpoint": "api.openai.com"}),
         ("gpt-4o-mini", {"provider": "openai", "endpoint": "127.0.0.1"}),
         ("openai/gpt-4o-mini", {"provider": "some-framework"}),

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from spanlab.dialects.values import dig, loaded, shown, text
-from spanlab.model import Json, Message, Text
+from spanlab.dialects.values import dig, indexed, loaded, shown, text
+from spanlab.model import Attributes, Json, Message, Text
 from spanlab.wire import read_message, read_messages
 from spanlab.wire.shapes import first_of, list_of, object_of, objects_of
 
@@ -71,10 +71,19 @@ def langchain_message(value: Json) -> Fields | None:
     return fields if "content" in fields and text(fields.get("type")) in _LANGCHAIN_ROLES else None
 
 
-def restore_role(flattened: list[dict[str, Any]], field: str, *, is_first: bool) -> None:
-    """The limit on attributes drops the oldest, so a message can lose its role. The next one tells what it was."""
-    if field not in flattened[0] and len(flattened) > 1 and flattened[1].get(field) != "assistant":
-        flattened[0][field] = "system" if is_first else "assistant"
+def surviving(attributes: Attributes, prefix: str, role: str, content: str) -> list[dict[str, Any]]:
+    """Flattened messages, of which the limit on attributes dropped the oldest. The first may have lost its role."""
+    kept = indexed(attributes, prefix)
+    if not kept or role in kept[0]:
+        return kept
+    following = kept[1].get(role) if len(kept) > 1 else None
+    if f"{prefix}0.{content}" in attributes:
+        kept[0][role] = "system" if following == "user" else "user"
+    elif f"{prefix}1.{content}" in attributes and following != "user":
+        kept[0][role] = "user"
+    else:
+        del kept[0]
+    return kept
 
 
 def _only_text(item: Json, role: str) -> str | None:

@@ -129,8 +129,7 @@ def _last_user_text(attributes: Attributes) -> str | None:
 
 
 def _incomplete_input(view: View, attributes: Attributes) -> None:
-    if sent := indexed(attributes, "llm.input_messages."):
-        messages.restore_role(sent, "message.role", is_first="llm.input_messages.0.message.content" in attributes)
+    if sent := messages.surviving(attributes, "llm.input_messages.", "message.role", "message.content"):
         view[names.INPUT_MESSAGES] = lambda: _messages(sent)
         if sent[0].get("message.role") == "system":
             fill(view, {names.SYSTEM_INSTRUCTIONS: sent[0].get("message.content")})

@@ -39,10 +39,12 @@ def translate(view: View, raw: RawSpan) -> None:
         # A second span around a LangGraph run, with the same name and no content.
         view[names.KIND] = "other"
     fill(view, {names.OPERATION: _SPAN_NAMES.get(raw.name)})
-    if names.INPUT_MESSAGES not in view and (sent := indexed(raw.attributes, "gen_ai.prompt.")):
+    if names.INPUT_MESSAGES not in view:
         if raw.dropped_attributes and view.get(names.OPERATION) == "chat":
-            messages.restore_role(sent, "role", is_first="gen_ai.prompt.0.content" in view)
-        view[names.INPUT_MESSAGES] = [_message(fields, "user") for fields in sent]
+            sent = messages.surviving(raw.attributes, "gen_ai.prompt.", "role", "content")
+        else:
+            sent = indexed(raw.attributes, "gen_ai.prompt.")
+        fill(view, {names.INPUT_MESSAGES: [_message(fields, "user") for fields in sent] or None})
     if names.OUTPUT_MESSAGES not in view and (written := indexed(raw.attributes, "gen_ai.completion.")):
         view[names.OUTPUT_MESSAGES] = [_message(fields, "assistant") for fields in written]
     if raw.name == "openai.chat" and view.get(names.REQUEST_STREAM) is True and _never_finished(view, raw):
@@ -84,7 +86,7 @@ def _message(fields: dict[str, Any], role: str) -> Json:
     if fields.get("role") == "thinking":
         return {"role": "assistant", "parts": [{"type": "reasoning", "content": content}]}
     return {
-        "role": fields.get("role") or role,
+        "role": "tool" if "tool_call_id" in fields else fields.get("role") or ("assistant" if calls else role),
         "content": content,
         "tool_calls": [messages.tool_call(c.get("id"), c.get("name"), c.get("arguments")) for c in calls],
         "tool_call_id": fields.get("tool_call_id"),

@@ -1,5 +1,7 @@
 """Everything that a model call sent, so that it can be shown and sent again."""
 
+from dataclasses import replace
+
 from spanlab.dialects import messages
 from spanlab.dialects import view as extra
 from spanlab.dialects.values import indexed, loaded, loaded_object
@@ -57,9 +59,8 @@ def lazy_prompt(view: Attributes) -> Lazy[Prompt]:
 
 
 def read_prompt(view: Attributes) -> Prompt:
-    if callable(whole := view.get(extra.PROMPT)) and (prompt := whole()) is not None:
-        assert isinstance(prompt, Prompt)
-        return prompt
+    if callable(whole := view.get(extra.PROMPT)) and isinstance(prompt := whole(), Prompt):
+        return replace(prompt, parameters={name: v for name, v in prompt.parameters.items() if not _is_class(v)})
     tools = messages.tool_list(view.get(names.TOOL_DEFINITIONS)) or [
         {**tool, "parameters": loaded(tool.get("parameters"))} for tool in indexed(view, "llm.request.functions.")
     ]
@@ -76,8 +77,14 @@ def framework_parameters(value: Json) -> dict[str, Json]:
     return {
         name: setting
         for name, setting in loaded_object(value).items()
-        if setting not in (None, "Infinity") and name not in _NOT_PARAMETERS and not name.startswith(("_", "ls_"))
+        if not (setting in (None, "Infinity") or _is_class(setting))
+        if not (name in _NOT_PARAMETERS or name.startswith(("_", "ls_")))
     }
+
+
+def _is_class(setting: Json) -> bool:
+    """A pydantic model given for structured output, of which only the name was recorded."""
+    return type(setting) is str and setting.startswith("<class '")
 
 
 def _parameters(view: Attributes) -> dict[str, Json]:

@@ -1,5 +1,6 @@
 """Choosing the price that applies to a call."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -12,6 +13,7 @@ from spanlab.pricing.rates import Rates
 
 _RatesAt: TypeAlias = Callable[[int, int], Rates | None]
 _LONGEST_NAME = 300
+_SNAPSHOT = re.compile(r"[-@]20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$")
 
 
 class Prices:
@@ -48,7 +50,8 @@ class Prices:
         names = [name for name in dict.fromkeys((response_model, model)) if name and len(name) <= _LONGEST_NAME]
         if (own := self._own(names, provider)) is not None:
             return lambda _time_ns, _input_tokens: own
-        for name in names:
+        # A snapshot that is newer than the list is priced as its model.
+        for name in dict.fromkeys([*names, *(_SNAPSHOT.sub("", name) for name in names)]):
             from spanlab.pricing.bundled import find_schedule
 
             if schedule := find_schedule(name, provider, endpoint and endpoint[:_LONGEST_NAME]):
