@@ -1,9 +1,9 @@
 """Sends batches to a collector, and accounts for every record in them."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import monotonic, sleep
 
 from spanlab.exporters.otlp_answers import Answer, Transport
 from spanlab.exporters.otlp_settings import GRPC, Destination
@@ -71,15 +71,15 @@ class Sender:
     def _insist(self, request: Request) -> Answer:
         if request.signal not in self._transports:
             self._transports[request.signal] = _transport(self.destinations[request.signal])
-        deadline, failed = time.monotonic() + self._patience, 0
+        deadline, failed = monotonic() + self._patience, 0
         while (answer := self._transports[request.signal].send(request)).outcome == "later":
             failed += 1
             # A collector that names a delay is alive. One that is not there at all is given up on sooner.
             delay = max(answer.delay or 0, back_off(failed))
-            if time.monotonic() + delay > deadline or (answer.delay is None and failed > 4):
+            if monotonic() + delay > deadline or (answer.delay is None and failed > 4):
                 break
             self._on_wait(self._quotable(request.signal, answer.reason), delay)
-            time.sleep(delay)
+            sleep(delay)
         return answer
 
     def _quotable(self, signal: Signal, reason: str) -> str:

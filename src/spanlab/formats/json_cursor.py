@@ -12,6 +12,7 @@ from spanlab.model import Json
 
 _READ_CHARS = 2**20
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_ANOTHER_LINE = re.compile(r"\s*\n\{")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 _DECODER = json.JSONDecoder()
@@ -120,9 +121,9 @@ class Cursor:
             size = min(size * 4, limit)
 
     def _explained(self, error: json.JSONDecodeError, piece: str) -> SyntaxProblem:
-        first_line = piece[: error.pos + 1].partition("\n")[0]
+        first_line = piece.partition("\n")[0].rstrip("\r")
         # A line of JSON Lines that was cut makes the parser fail at its end, or somewhere in the lines after it.
-        if error.pos >= len(first_line) and len(first_line.strip()) > 1 and piece[len(first_line) + 1 :][:1] in "{\n":
+        if error.pos >= len(first_line) and _ANOTHER_LINE.match(piece, len(first_line)):
             return SyntaxProblem("the JSON on this line is cut short", self.line)
         line = self.line + error.lineno - 1
         if error.msg.startswith("Unterminated") or not piece[error.pos : error.pos + _TOKEN_CHARS].strip():
