@@ -1,5 +1,6 @@
 """Sends one request over OTLP/gRPC."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
@@ -57,8 +58,9 @@ def _failure(error: grpc.RpcError) -> Answer:
 
 def _retry_delay(error: grpc.RpcError) -> float | None:
     retry = RetryInfo()
+    metadata: Any = error.trailing_metadata()
     try:
-        for key, value in error.trailing_metadata() or ():
+        for key, value in metadata or ():
             if key == "grpc-status-details-bin" and any(d.Unpack(retry) for d in Status.FromString(value).details):
                 return float(retry.retry_delay.ToNanoseconds() / 1e9)
     except DecodeError:

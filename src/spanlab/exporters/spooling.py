@@ -46,6 +46,8 @@ class SpoolingExporter(BatchExporter):
     Delivery is at least once, since a process may end between sending a batch and forgetting it.
     """
 
+    _stopped: bool
+
     def __init__(
         self,
         destination: str,

@@ -102,7 +102,8 @@ def _tags(given: Json) -> dict[str, Any]:
 
 
 def _value(tag: dict[str, Json]) -> Any:
-    kind, value = tag.get("type"), tag.get("value")
+    kind = tag.get("type")
+    value: Json = tag.get("value")
     try:
         if kind == "binary":
             return values.from_base64(value, "a tag")

@@ -42,7 +42,9 @@ def listening(receiver: Receiver, access: Access, port: int) -> Iterator[str]:
 
 def _service(receiver: Receiver, access: Access, signal: Signal) -> grpc.GenericRpcHandler:
     # On the wire one request is a stream of one. Taking it as a stream checks the token before the body is read.
-    export = grpc.stream_unary_rpc_method_handler(partial(_export, receiver, access, signal))
+    export: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
+        partial(_export, receiver, access, signal)
+    )
     return grpc.method_handlers_generic_handler(GRPC_SERVICES[signal], {"Export": export})
 
 
