@@ -10,27 +10,33 @@ LARGEST_BODY = 128 << 20
 class Heard:
     """A reply's chunks as they arrive. Past the limit no more are kept, though they still reach the caller."""
 
-    __slots__ = ("_chunks", "_encoding", "first_ns", "last_ns", "size")
+    __slots__ = ("_counted", "_encoding", "chunks", "first_ns", "last_ns", "size")
 
     def __init__(self, encoding: str | None = None) -> None:
         self._encoding = encoding
-        self._chunks: list[bytes] = []
-        self.size = 0
+        self.chunks: list[bytes] = []
+        self.size = self._counted = 0
         self.first_ns: int | None = None
         self.last_ns = time_ns()
 
     def add(self, chunk: bytes) -> None:
+        self.chunks.append(chunk)
+        self.take_stock()
+
+    def take_stock(self) -> None:
+        """Notes the time and applies the limit. A reader in a hurry appends to `chunks` and calls this now and then."""
         self.last_ns = time_ns()
-        if self.first_ns is None:
-            self.first_ns = self.last_ns
-        if self.size <= LARGEST_BODY:
-            self.size += len(chunk)
-            self._chunks.append(chunk)
+        self.first_ns = self.first_ns or self.last_ns
+        if self.size > LARGEST_BODY:
+            del self.chunks[self._counted :]
+        self.size += sum(map(len, self.chunks[self._counted :]))
+        self._counted = len(self.chunks)
 
     def take(self) -> bytes:
         """The decoded body. It is not kept, because a closed response may stay alive for long."""
-        chunks, self._chunks = self._chunks, []
-        return decoded(b"".join(chunks), self._encoding)
+        body = b"".join(self.chunks)
+        self.chunks.clear()
+        return decoded(body, self._encoding)
 
 
 def decoded(body: bytes, encoding: str | None) -> bytes:

@@ -11,6 +11,8 @@ from spanlab.wire import Failure, Heard
 
 _CLOSED = Failure("abandoned", "The stream was closed before it ended.")
 _ABANDONED = Failure("abandoned", "The stream was left unread before it ended.")
+_NOTE_EVERY = 8192
+"""Bytes. Reading the clock for every chunk would double what tracing adds to a stream."""
 
 
 class Listener:
@@ -24,7 +26,7 @@ class Listener:
     def end(self, stopped_by: Failure | None) -> None:
         # A close, the collector and the exit handler may race, and only one of them wins the pop.
         if _open.pop(self, False):
-            # A stream that was dropped ended with its last chunk, however late that is noticed.
+            # A stream that was dropped ended with its last chunks, however late that is noticed.
             self.call.end(self.heard, stopped_by, self.heard.last_ns if stopped_by is _ABANDONED else None)
 
 
@@ -58,10 +60,14 @@ def _tap_class(http: ModuleType) -> Any:
             return getattr(self._stream, name)
 
         def __iter__(self) -> Iterator[bytes]:
-            hear = self._listener.heard.add
+            heard, unnoted = self._listener.heard, _NOTE_EVERY
+            keep = heard.chunks.append
             try:
                 for chunk in self._stream:
-                    hear(chunk)
+                    keep(chunk)
+                    if (unnoted := unnoted + len(chunk)) >= _NOTE_EVERY:
+                        heard.take_stock()
+                        unnoted = 0
                     yield chunk
             except BaseException as error:
                 self._stopped(error)
@@ -69,10 +75,14 @@ def _tap_class(http: ModuleType) -> Any:
             self._listener.end(None)
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
-            hear = self._listener.heard.add
+            heard, unnoted = self._listener.heard, _NOTE_EVERY
+            keep = heard.chunks.append
             try:
                 async for chunk in self._stream:
-                    hear(chunk)
+                    keep(chunk)
+                    if (unnoted := unnoted + len(chunk)) >= _NOTE_EVERY:
+                        heard.take_stock()
+                        unnoted = 0
                     yield chunk
             except BaseException as error:
                 self._stopped(error)
