@@ -29,6 +29,11 @@ PRESETS = {
     ),
 }
 
+SAME_MEANING = (
+    "The output says the same as the reference: the same facts, decisions and actions, with nothing that matters "
+    "added, changed or left out. The wording may differ."
+)
+
 INSTRUCTIONS = """\
 You grade the output of an AI system against one criterion.
 

@@ -86,6 +86,8 @@ class Comparison:
     variants: tuple[VariantResult, ...]
     """Best first."""
     contrasts: tuple[Contrast, ...] = ()
+    changed_cases: tuple[str, ...] = ()
+    """In a replay, which has no contrasts: the cases that no longer match the recording."""
     notes: tuple[str, ...] = ()
     """Sentences to show under the verdict."""
     runs: tuple[ScoredRun, ...] = field(default=(), repr=False)

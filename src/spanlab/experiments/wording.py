@@ -1,0 +1,81 @@
+"""A comparison's answer, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from spanlab.experiments.contest import Contest
+from spanlab.model.comparison import Contrast, ScoredRun, VariantResult
+from spanlab.reports.text import counted, one_line
+
+
+def verdict(contest: Contest, rows: Sequence[VariantResult], pairs: Sequence[Contrast], winner: str | None) -> str:
+    leader, *others = rows
+    if leader.mean is None or leader.interval is None:
+        return "Cannot tell: no run was scored."
+    if all(row.errors == row.runs for row in rows):
+        return "Cannot tell: every run failed."
+    if not others:
+        low, high = leader.interval
+        return f"{leader.name} scores {leader.mean:.2f} (95% interval {low:.2f} to {high:.2f})."
+    if unscored := [row.name for row in others if row.mean is None]:
+        return f"Cannot tell: no run of {', '.join(unscored)} was scored."
+    against = {
+        pair.against if pair.variant == leader.name else pair.variant: pair for pair in _with(leader.name, pairs)
+    }
+    rival = next((row.name for row in others if against[row.name].outcome == "cannot tell"), others[0].name)
+    pair = against[rival]
+    sign = 1 if pair.variant == leader.name else -1
+    gap, (low, high) = sign * pair.difference, sorted(sign * end for end in pair.interval)
+    interval = f"95% interval {_points(low)} to {_points(high)}"
+    if winner:
+        beaten = f"{rival}," if len(others) == 1 else f"every other variant. It leads {rival}"
+        return f"{winner} is better than {beaten} by {_points(gap)} points ({interval})."
+    if pair.more_needed is None or gap <= 0:
+        return f"Cannot tell: {leader.name} and {rival} are level ({interval} points)."
+    more = counted(_rounded(pair.more_needed), "more run" if contest.one_prompt else "more case")
+    return (
+        f"Cannot tell: {leader.name} leads {rival} by {_points(gap)} points, which could be chance ({interval}). "
+        f"If the gap is real, about {more}{' of each' * contest.one_prompt} would settle it."
+    )
+
+
+def notes(contest: Contest, rows: Sequence[VariantResult], runs: Sequence[ScoredRun]) -> Iterator[str]:
+    made = f"after {len(runs):,} of {contest.runs_planned:,} runs"
+    if contest.stopped == "settled":
+        yield f"Stopped early, {made}, because the answer was settled. Stopping early tends to overstate the gap."
+    elif contest.stopped == "futile":
+        yield f"Stopped early, {made}, because the rest were unlikely to settle it. --no-early-stop runs them all."
+    if contest.one_prompt and len(rows) > 1:
+        too_few = " Fewer than 4 runs of each can never name a winner." if contest.runs < 4 else ""
+        yield f"This holds for the one prompt only.{too_few}"
+    yield from failure_notes(rows, runs)
+
+
+def capped(made: int, planned: int) -> str:
+    return f"Stopped after {made:,} of {planned:,} runs, because another could have gone over --max-cost."
+
+
+def failure_notes(rows: Sequence[VariantResult], runs: Sequence[ScoredRun]) -> Iterator[str]:
+    for row in rows:
+        if row.errors:
+            first = next(r.attempt.error for r in runs if r.attempt.variant == row.name and r.attempt.error is not None)
+            yield f"{row.name} failed in {row.errors:,} of {counted(row.runs, 'run')}, scoring 0: {one_line(first)}"
+    if unscored := sum(row.judge_errors for row in rows):
+        failed = next(score for run in runs for score in run.scores if score.error is not None)
+        yield f"{counted(unscored, 'run')} went unscored, because {failed.name} failed: {one_line(failed.error)}"
+    if skipped := [run for run in runs if run.score is None and all(score.error is None for score in run.scores)]:
+        reason = next((f": {one_line(score.reason)}" for score in skipped[0].scores if score.reason), ".")
+        yield f"{counted(len(skipped), 'run')} went unscored, because no evaluator applied{reason}"
+
+
+def _with(variant: str, pairs: Sequence[Contrast]) -> list[Contrast]:
+    return [pair for pair in pairs if variant in (pair.variant, pair.against)]
+
+
+def _points(difference: float) -> str:
+    """Hundredths of the scale."""
+    return f"{difference * 100 + 0.0:.1f}".removesuffix(".0")
+
+
+def _rounded(count: int) -> int:
+    """Two figures are all that a plan is good for."""
+    return round(count, min(2 - len(str(count)), 0))
