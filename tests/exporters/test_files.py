@@ -7,7 +7,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcess
 
 import spanlab
 from spanlab.exporters import JSONLExporter, SQLiteExporter
-from spanlab.exporters.jsonl import MAX_LINE
 from spanlab.formats import read_batches
 from tests.support.tracing import program, untraced_afterwards  # noqa: F401
 
@@ -35,7 +34,7 @@ def test_both_redact_under_the_sdks_own_processors(processor):
 
 def test_lines_stay_short_enough_for_the_collector(project):
     send(JSONLExporter("runs.jsonl"), *["x" * 100_000] * 30)
-    assert max(map(len, (project / "runs.jsonl").read_bytes().splitlines())) <= MAX_LINE
+    assert max(map(len, (project / "runs.jsonl").read_bytes().splitlines())) <= 1024 * 1024
     assert len(spanlab.read_spans("runs.jsonl")) == 30
 
 

@@ -68,9 +68,13 @@ def test_a_capture_sees_steps_that_the_programs_sampler_drops():
 
 
 def test_an_own_trace_is_apart_from_all_around_it():
-    with spanlab.capture(everywhere=True) as outer, spanlab.context(tags="app"), spanlab.trace("app"):
-        with own_trace("verdict", input="q", judge=True) as run:
-            run.set_output(echo("a"))
+    with (
+        spanlab.capture(everywhere=True) as outer,
+        spanlab.context(tags="app"),
+        spanlab.trace("app"),
+        own_trace("verdict", input="q", judge=True) as run,
+    ):
+        run.set_output(echo("a"))
     assert names(outer) == ["app"]
     assert [(s.kind, s.from_judge, s.tags) for s in run.trace.spans] == [("other", True, ()), ("tool", True, ())]
     assert (run.trace.root.parent_id, run.trace.input, run.trace.output) == (None, "q", "a")

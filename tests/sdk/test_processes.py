@@ -157,10 +157,10 @@ def test_a_provider_that_is_set_later_wins_and_traceparent_is_joined(monkeypatch
         trace.set_tracer_provider(own := TracerProvider())
         trace.get_tracer("app").start_span("theirs").end()
         step(2)
-        print(trace.get_tracer_provider() is own, [m for m in ("pydantic_ai", "pydantic_evals", "openai") if m in sys.modules])
+        print(trace.get_tracer_provider() is own, {"pydantic_ai", "pydantic_evals", "openai"} & set(sys.modules))
         """)
     )
-    assert (done.stdout, done.stderr) == ("True []\n", "")
+    assert (done.stdout, done.stderr) == ("True set()\n", "")
     with spanlab.open_store() as store:
         trace = store.trace("a" * 32)
     assert [(span.step, span.parent_id) for span in trace.spans] == [(n, "b" * 16) for n in ("step", "theirs", "step")]

@@ -54,13 +54,12 @@ def test_a_later_call_moves_the_store_and_keeps_what_is_hidden():
     spanlab.instrument("b.db")
     echo("b 1234")
     spanlab.instrument(capture_content=False)
-    spanlab.flush()
     echo("c")
     spanlab.instrument()
     echo("d")
     spanlab.flush()
     assert [span.output for span in stored("a.db")] == ["a [REDACTED:custom]"]
-    assert [span.output for span in stored("b.db")][1:] == [None, None]
+    assert [span.output for span in stored("b.db")] == ["b [REDACTED:custom]", None, None]
 
 
 def test_a_programs_own_exporter_is_given_no_secret_by_our_decorators():

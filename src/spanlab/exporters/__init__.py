@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from spanlab.exporters.clickhouse import ClickHouseExporter
     from spanlab.exporters.dataset import DatasetExporter, to_dataset
     from spanlab.exporters.jsonl import JSONLExporter
+    from spanlab.exporters.otlp import OTLPExporter
     from spanlab.exporters.sqlite import SQLiteExporter
     from spanlab.exporters.workflow import WorkflowExporter
 else:
@@ -17,6 +18,7 @@ else:
             "spanlab.exporters.clickhouse": "ClickHouseExporter",
             "spanlab.exporters.dataset": "DatasetExporter to_dataset",
             "spanlab.exporters.jsonl": "JSONLExporter",
+            "spanlab.exporters.otlp": "OTLPExporter",
             "spanlab.exporters.sqlite": "SQLiteExporter",
             "spanlab.exporters.workflow": "WorkflowExporter",
         },
@@ -26,6 +28,7 @@ __all__ = [
     "ClickHouseExporter",
     "DatasetExporter",
     "JSONLExporter",
+    "OTLPExporter",
     "SQLiteExporter",
     "WorkflowExporter",
     "to_dataset",

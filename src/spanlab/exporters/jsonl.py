@@ -2,18 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
 
 from spanlab.exporters.base import BatchExporter
 from spanlab.exporters.policy import Patterns
-from spanlab.formats import to_otlp_json
-from spanlab.model import Batch, RawSpan
-
-MAX_LINE = 1024 * 1024
-"""The Collector's file receiver cuts longer lines by default. Only a line of one span may be longer."""
+from spanlab.formats import to_otlp_lines
+from spanlab.model import Batch
 
 
 class JSONLExporter(BatchExporter):
@@ -24,9 +21,9 @@ class JSONLExporter(BatchExporter):
         self.path = Path(path).expanduser().absolute()
 
     def write(self, batch: Batch) -> None:
-        if not batch.spans:
+        if not (batch.spans or batch.logs):
             return
-        data = memoryview(b"".join(_lines(batch.spans)))
+        data = memoryview(b"".join(to_otlp_lines(batch)))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # Opened for each batch, so the file may be rotated or the process forked at any time.
         with FileIO(self.path, "a+", opener=_private) as file, _locked(file):
@@ -42,16 +39,6 @@ class JSONLExporter(BatchExporter):
 
     def __repr__(self) -> str:
         return f"the file {self.path}"
-
-
-def _lines(spans: Sequence[RawSpan]) -> Iterator[bytes]:
-    line = to_otlp_json(Batch(spans)).rstrip(b"\n") + b"\n"
-    if len(line) <= MAX_LINE or len(spans) == 1:
-        yield line
-        return
-    step = max(len(spans) // (len(line) // MAX_LINE + 2), 1)
-    for start in range(0, len(spans), step):
-        yield from _lines(spans[start : start + step])
 
 
 def _private(path: str, flags: int) -> int:

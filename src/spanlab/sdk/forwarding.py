@@ -3,34 +3,48 @@
 import os
 from collections.abc import Iterable
 
-from opentelemetry.sdk.trace.export import SpanExporter
-
+from spanlab.exporters.otlp import OTLPExporter
+from spanlab.exporters.otlp_settings import endpoint_is_set
+from spanlab.exporters.problems import report
+from spanlab.model import Batch, ConfigError
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import current_provider, other_processors
 
 
-def collector_address() -> str | None:
+def forwarding_is_on() -> bool:
     """Nothing is sent to OTLP's default address, which the user did not name."""
-    chosen = os.getenv("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
-    address = os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT")
-    return address if address and "otlp" in chosen else None
+    return endpoint_is_set() and "otlp" in (os.getenv("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp")
 
 
-def program_forwards() -> bool:
-    """A program with an OTLP exporter of its own already obeys the variables, and would send each span twice."""
+def forward_if_asked(processor: ExportProcessor) -> None:
+    try:
+        if forwarding_is_on():
+            processor.add(_Forwarder())
+    except ConfigError as error:
+        report("forwarding", f"spans are not being forwarded. {error}")
+
+
+class _Forwarder(OTLPExporter):
+    def write(self, batch: Batch) -> None:
+        # Asked each time, since a program may set up its provider long after `instrument()`.
+        if not _program_forwards():
+            super().write(batch)
+
+
+def _program_forwards() -> bool:
+    """A program with an OTLP exporter of its own already obeys the variables, and each span would arrive twice."""
     theirs = other_processors(current_provider())
     if theirs is None:
         return True
     exporters = [exporter for processor in [OBSERVER.export, *theirs] for exporter in _exporters(processor)]
-    return any(type(exporter).__module__.startswith("opentelemetry.exporter.otlp") for exporter in exporters)
+    return any(
+        type(exporter) is OTLPExporter or type(exporter).__module__.startswith("opentelemetry.exporter.otlp")
+        for exporter in exporters
+    )
 
 
 def _exporters(processor: object) -> Iterable[object]:
     if isinstance(processor, ExportProcessor):
         return [lane.exporter for lane in processor.lanes]
     return [getattr(processor, "span_exporter", None)]
-
-
-def exporter_from_environment() -> SpanExporter | None:
-    return None

@@ -30,6 +30,7 @@ class Receipt:
 
     def __init__(self, then: Callable[[], object] | None = None) -> None:
         self.then = then
+        self.failed = False
         self._signed: SimpleQueue[None] = SimpleQueue()
 
     def sign(self) -> None:
@@ -130,7 +131,7 @@ class Lane:
                     self._spans_out += len(item.batch.spans)
                     self._bytes_out += item.size
                 elif item.then:
-                    self._guarded(item.then)
+                    item.failed = self._guarded(item.then) is False
             self.lagging = self.lagging and self.waiting > 0
             if isinstance(item, Receipt):
                 item.sign()

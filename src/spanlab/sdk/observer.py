@@ -17,6 +17,11 @@ class Observer(SpanProcessor):
         """Captures that take spans from every thread and task."""
         self._sinks: dict[int, tuple[Sink, ...]] = {}
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether a capture or a callback may need a span at the moment that it starts or ends."""
+        return bool(self._sinks or self.catch_all or callbacks.registered)
+
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         scope = current_scope(parent_context)
         if scope is NO_SCOPE and parent_context is not None:

@@ -5,7 +5,7 @@ Ended spans go on one queue. One thread converts and redacts them, and hands eac
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -52,9 +52,18 @@ class ExportProcessor(SpanProcessor):
         self._retire([lane for lane in self.lanes if lane.exporter is exporter])
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self._stopped or not span.context.trace_flags.sampled:
+        if not span.context.trace_flags.sampled:
             return
-        self._queue.put(span)
+        if self._writer == threading.get_ident():
+            self._written.append(span)
+        else:
+            self.put(span)
+
+    def put(self, item: ReadableSpan | Callable[[], None]) -> None:
+        """A function is run on the processor's thread, and the spans that it ends take its place in the queue."""
+        if self._stopped:
+            return
+        self._queue.put(item)
         if self._crowded or self._queue.qsize() > _CROWDED_SPANS or self._closed or exits.may_end_unannounced():
             self._catch_up()
 
@@ -63,7 +72,8 @@ class ExportProcessor(SpanProcessor):
         deadline = time.monotonic() + timeout_millis / 1000
         done = self._hand_over(deadline)
         receipts = [lane.ask(lane.exporter.force_flush) for lane in self.lanes]
-        done &= all([receipt.wait(deadline - time.monotonic()) for receipt in receipts])  # noqa: C419
+        for receipt in receipts:
+            done &= receipt.wait(deadline - time.monotonic()) and not receipt.failed
         lost_before, self._lost = self._lost, self._unreadable + sum(n.failed + n.overflowed for n in self.lanes)
         return done and self._lost <= lost_before
 
@@ -107,7 +117,9 @@ class ExportProcessor(SpanProcessor):
         self._start()
 
     def _start(self) -> None:
-        self._queue: SimpleQueue[ReadableSpan | Receipt | None] = SimpleQueue()
+        self._queue: SimpleQueue[ReadableSpan | Callable[[], None] | Receipt | None] = SimpleQueue()
+        self._writer: int | None = None
+        self._written: list[ReadableSpan] = []
         self._hurry: SimpleQueue[None] = SimpleQueue()
         self._busy = threading.Lock()
         self._crowded = self._stopped = False
@@ -151,7 +163,7 @@ class ExportProcessor(SpanProcessor):
                 lane.lagging = True
 
     def _work(self) -> None:
-        spans: list[ReadableSpan] = []
+        spans: list[ReadableSpan | Callable[[], None]] = []
         while (item := self._queue.get()) is not None:
             if not isinstance(item, Receipt):
                 if not spans and self._queue.qsize() < BATCH_SPANS:
@@ -161,10 +173,28 @@ class ExportProcessor(SpanProcessor):
                 if len(spans) < BATCH_SPANS and not self._queue.empty():
                     continue
             with self._busy:
-                self._dispatch(spans)
+                self._dispatch(self._ended(spans))
             spans = []
             if isinstance(item, Receipt):
                 item.sign()
+
+    def _ended(self, items: list[ReadableSpan | Callable[[], None]]) -> list[ReadableSpan]:
+        self._writer = threading.get_ident()
+        for item in items:
+            if not callable(item):
+                self._written.append(item)
+                continue
+            try:
+                item()
+            except Exception as error:
+                self._drop(error)
+        self._writer = None
+        spans, self._written = self._written, []
+        return spans
+
+    def _drop(self, error: Exception) -> None:
+        self._unreadable += 1
+        report("unreadable", f"a span could not be read, and was dropped. {describe(error)}")
 
     def _dispatch(self, spans: list[ReadableSpan]) -> None:
         try:
@@ -174,8 +204,7 @@ class ExportProcessor(SpanProcessor):
                 for span in spans:
                     self._dispatch([span])
             else:
-                self._unreadable += 1
-                report("unreadable", f"a span could not be read, and was dropped. {describe(error)}")
+                self._drop(error)
             return
         for lane in self.lanes:
             for parcel in parcels:

@@ -18,7 +18,7 @@ from spanlab.exporters.sqlite import SQLiteExporter
 from spanlab.model import SpanlabError, UsageError
 from spanlab.sdk import callbacks, exits
 from spanlab.sdk.clients import enable_clients, end_open_streams, instrument_clients, uninstrument_clients
-from spanlab.sdk.forwarding import exporter_from_environment
+from spanlab.sdk.forwarding import forward_if_asked
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_providers, join, providers
@@ -52,6 +52,9 @@ def instrument(
     """
     exporters = _checked(exporters)
     with _lock:
+        for earlier in filter(None, [OBSERVER.export, *_setup.attached]):
+            if redact or capture_content is not None:
+                earlier.drain()  # spans that have ended are redacted by the settings that they ended under
         redactor = adjust_redaction(redact, capture_content)
         if tracer_provider is not None:
             providers.chosen = _joinable(tracer_provider)
@@ -114,21 +117,28 @@ def reset() -> None:
 
 
 def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
-    if OBSERVER.export is None:
-        OBSERVER.export = ExportProcessor(filter(None, [exporter_from_environment()]))
+    location = find_store(store or _setup.location, usable_config())
+    processor = OBSERVER.export
+    if processor is None:
+        processor = OBSERVER.export = ExportProcessor()
         _setup.store_variable = os.environ.get("SPANLAB_STORE")
+        _move_store(processor, location)
+        forward_if_asked(processor)
         exits.before_exit(end_open_streams)
         _join_outer_trace()
+    elif location != _setup.location:
+        _move_store(processor, location)
     ensure_provider()
-    location = find_store(store or _setup.location, usable_config())
-    if location != _setup.location:
-        if _setup.store is not None:
-            OBSERVER.export.remove(_setup.store)
-        _setup.location, _setup.store = location, _store_exporter(location)
-        if _setup.store is not None:
-            OBSERVER.export.add(_setup.store)
-        os.environ["SPANLAB_STORE"] = location  # child processes, and `open_store()` here, find the same one
-    return OBSERVER.export
+    return processor
+
+
+def _move_store(processor: ExportProcessor, location: str) -> None:
+    os.environ["SPANLAB_STORE"] = location  # child processes, and `open_store()` here, find the same one
+    if _setup.store is not None:
+        processor.remove(_setup.store)
+    _setup.location, _setup.store = location, _store_exporter(location)
+    if _setup.store is not None:
+        processor.add(_setup.store)
 
 
 def _store_exporter(location: str) -> SpanExporter | None:

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from spanlab.sdk.diagnosis.finding import Finding
+from spanlab.model.findings import Finding
 from spanlab.sdk.launching import FINDINGS_VARIABLE, resolved, startup_environment
 
 

@@ -9,10 +9,11 @@ from importlib import metadata
 from pathlib import Path
 
 from spanlab.config import Config, find_store, is_url, load_config
+from spanlab.exporters.otlp import OTLPExporter
 from spanlab.exporters.policy import CONTENT_VARIABLE, content_turned_off
 from spanlab.model import ConfigError, Span, SpanlabError
-from spanlab.sdk.diagnosis.finding import Finding
-from spanlab.sdk.forwarding import collector_address
+from spanlab.model.findings import Finding
+from spanlab.sdk.forwarding import forwarding_is_on
 from spanlab.sdk.losses import recent_losses
 from spanlab.store import open_store
 
@@ -35,6 +36,7 @@ def examine_project() -> Iterator[Finding]:
     yield from _store(config)
     yield _content(config)
     yield from _environment()
+    yield from _forwarding()
     yield from _packages()
     losses = recent_losses()
     yield from (Finding("dropped", "note", line) for line in losses[-5:])
@@ -105,8 +107,19 @@ def _environment() -> Iterator[Finding]:
             yield Finding("environment", "note", f"{name} is set, so long prompts are cut and cannot be read.")
     if os.getenv("TRACEPARENT"):
         yield Finding("environment", "note", "TRACEPARENT is set, so all of a program's runs join that one trace.")
-    if address := collector_address():
-        yield Finding("forwarding", "ok", f"to {address.partition('?')[0]}")
+
+
+def _forwarding() -> Iterator[Finding]:
+    if not forwarding_is_on():
+        return
+    try:
+        exporter = OTLPExporter()
+    except ConfigError as error:
+        yield Finding("forwarding", "problem", str(error))
+        return
+    waiting, dropped = exporter.spool.waiting(), exporter.spool.dropped()
+    detail = f"to {exporter!r}; spans waiting on disk {waiting:,}, dropped {dropped:,}"
+    yield Finding("forwarding", "note" if waiting or dropped else "ok", detail)
 
 
 def _packages() -> Iterator[Finding]:
