@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from spanlab.redaction import Redactor
@@ -20,7 +22,7 @@ def test_a_real_recording_has_no_secret_and_hides_its_content_on_request(name):
     assert [text for text in said if text in left] == []
 
     def facts(spans):
-        return [(span.kind, span.usage, span.duplicate_of) for span in spans]
+        return Counter((s.kind, s.model, s.input_tokens, s.output_tokens, s.cost_usd) for s in spans if s.is_model_call)
 
     spans = to_spans(hidden)
     assert facts(spans) == facts(to_spans(batch))

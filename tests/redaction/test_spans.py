@@ -43,7 +43,7 @@ def test_without_content_the_model_and_the_usage_stay():
             "input.value": "hi",
             "input.mime_type": "text/plain",
             "request_data": '{"model": "m", "messages": ["hi"], "temperature": 0}',
-            "mlflow.spanInputs": '{"city": "Oslo"}',
+            "mlflow.spanInputs": '{"model": "a car"}',
             "user.id": "7",
         },
         events=(Event("gen_ai.user.message", 1, {"content": "hi", "role": "user"}),),
@@ -53,7 +53,7 @@ def test_without_content_the_model_and_the_usage_stay():
     assert batch.spans[0].attributes == {
         "gen_ai.prompt.name": "greeting",
         "input.mime_type": "text/plain",
-        "request_data": '{"model":"m","temperature":0}',
+        "request_data": '{"model":"m","temperature":0,"messages":[]}',
         "user.id": "7",
     }
     assert batch.spans[0].events == (Event("gen_ai.user.message", 1, {"role": "user"}),)
