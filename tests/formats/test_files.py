@@ -111,6 +111,19 @@ def test_what_precedes_a_cut_is_kept():
     assert problems == [(None, "the gzip data is damaged or cut short"), (None, "the protobuf data is cut short")]
 
 
+def test_what_a_pipe_gave_before_ctrl_c_is_kept():
+    class Pipe(io.BytesIO):
+        def read1(self, size):
+            if data := super().read1(3):
+                return data
+            raise KeyboardInterrupt
+
+    batches = read_batches(Pipe(SHAPES["lines"].encode()))
+    assert next(batches).spans == SPANS
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+
+
 def test_a_record_past_the_limit_is_refused(monkeypatch, tiny_pieces):
     monkeypatch.setattr(json_stream, "MAX_RECORD_BYTES", 5000)
     problems = []

@@ -75,12 +75,12 @@ def _refuse(problem: Problem) -> None:
 
 
 class _Feed(io.RawIOBase):
-    """Counts the bytes of a stream, and ends where its compression is damaged so that what came before is kept."""
+    """Counts the bytes of a stream, and turns damaged compression or Ctrl-C into its end, so what came is kept."""
 
     def __init__(self, read: Callable[[int], bytes], on_progress: Callable[[int], None] = lambda _: None) -> None:
         self._read = read
         self._on_progress = on_progress
-        self.damaged = False
+        self.damaged = self.interrupted = False
 
     def readable(self) -> bool:
         return True
@@ -89,11 +89,15 @@ class _Feed(io.RawIOBase):
         # A pipe may give a few bytes at a time, and a file's shape is told from one look at its start.
         size = 0
         try:
-            while size < len(buffer) and not self.damaged and (data := self._read(len(buffer) - size)):
+            while size < len(buffer) and not (self.damaged or self.interrupted):
+                if not (data := self._read(len(buffer) - size)):
+                    break
                 buffer[size : size + len(data)] = data
                 size += len(data)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             self.damaged = True
+        except KeyboardInterrupt:
+            self.interrupted = True
         self._on_progress(size)
         return size
 
@@ -113,7 +117,8 @@ class _File:
         self._damaged = False
 
     def batches(self, source: IO[bytes], on_progress: Callable[[int], None]) -> Iterator[Batch]:
-        feed = _Feed(source.read, on_progress)
+        # `read1` returns what a pipe has, where `read` would wait for more and lose it all to Ctrl-C.
+        feed = raw = _Feed(getattr(source, "read1", source.read), on_progress)
         stream = io.BufferedReader(feed, _HEAD_BYTES)
         if stream.peek(2).startswith(b"\x1f\x8b"):
             feed = _Feed(gzip.GzipFile(fileobj=stream).read1)
@@ -127,6 +132,8 @@ class _File:
                     yield intake.take()
         if intake.spans or intake.logs:
             yield intake.take()
+        if raw.interrupted or feed.interrupted:
+            raise KeyboardInterrupt
         if feed.damaged:
             self._report(None, "the gzip data is damaged or cut short")
         if intake.unlinked_logs:

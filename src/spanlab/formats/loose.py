@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import sqlite3
 from datetime import UTC, datetime, timedelta
@@ -38,8 +39,10 @@ class Fields:
         for name in names:
             if (key := self._keys.get(name)) is not None:
                 self._taken.add(key)
-                if self._given[key] is not None:
-                    return self._given[key]
+                value = self._given[key]
+                # pandas writes a missing value as NaN.
+                if value is not None and not (type(value) is float and math.isnan(value)):
+                    return value
         return None
 
     def rest(self) -> dict[str, Json]:
