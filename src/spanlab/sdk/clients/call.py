@@ -1,15 +1,18 @@
 """The span of one model call."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from time import time_ns
 from typing import Any
 
-from opentelemetry.context import Context
-from opentelemetry.trace import SpanKind, Status, StatusCode
+from opentelemetry.context import Context, get_current
+from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, Status, StatusCode
 
 from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
+from spanlab.sdk.observer import OBSERVER
+from spanlab.sdk.provider import current_provider, other_processors
+from spanlab.sdk.scope import current_scope, with_scope
 from spanlab.sdk.spans import captures_content, end_span, guarded, start_span
 from spanlab.wire import (
     Api,
@@ -19,8 +22,11 @@ from spanlab.wire import (
     Reply,
     Request,
     call_attributes,
+    decoded,
     outcome_attributes,
+    parse_json,
     read_outcome,
+    read_request,
     request_attributes,
     span_name,
 )
@@ -34,13 +40,21 @@ _CONTENT = (
 )
 
 
-@contextmanager
-def harmlessly(doing: str) -> Iterator[None]:
-    """A fault of ours is reported once, and never reaches the program."""
-    try:
-        yield
-    except Exception as error:
-        report(doing, f"could not {doing}. {describe(error)}")
+class Harmlessly:
+    """A block whose fault is reported once, and never reaches the program."""
+
+    __slots__ = ("_doing",)
+
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if isinstance(error, Exception):
+            report(self._doing, f"could not {self._doing}. {describe(error)}")
+        return isinstance(error, Exception)
 
 
 def failure_of(error: BaseException) -> Failure:
@@ -49,45 +63,89 @@ def failure_of(error: BaseException) -> Failure:
     return Failure(type(error).__name__, describe(error))
 
 
-class ModelCall:
-    __slots__ = ("_api", "_start_ns", "_streamed", "span", "status")
+def read_http_request(request: Any, model: str | None) -> Request:
+    """`model` is the one that the caller named, which the cloud clients move from the body into the path."""
+    asked = read_request(parse_json(decoded(request.content, request.headers.get("content-encoding"))))
+    return asked if asked.model else replace(asked, model=model)
 
-    def __init__(self, api: Api, request: Request, url: Any, parent: Context | None) -> None:
-        self._api, self._streamed, self._start_ns = api, request.stream, time_ns()
+
+class ModelCall:
+    """Reading the bodies is most of the cost of tracing a call.
+
+    So when only spanlab's exporters will see the span, the caller's thread just notes what happened, and the
+    processor's thread writes the span. Otherwise the span starts and ends with the call.
+    """
+
+    __slots__ = ("_api", "_model", "_parent", "_request", "_retries", "_start_ns", "_streamed", "span", "status")
+
+    def __init__(self, api: Api, model: str | None, request: Any, parent: Context | None) -> None:
+        self._api, self._model, self._request, self._start_ns = api, model, request, time_ns()
+        self._parent = get_current() if parent is None else parent
+        self._retries: list[tuple[int, int | None, Failure | None]] = []
+        self._streamed = False
         self.status: int | None = None
         """The HTTP status of the latest attempt, if it got one."""
-        known = call_attributes(api, request.model, url.host, url.port) | _allowed(request_attributes(request))
-        self.span = start_span(
-            span_name(api, request.model), known, kind=SpanKind.CLIENT, parent=parent, start_time=self._start_ns
-        )
+        self.span: Span | None = None
+        if OBSERVER.export is None or OBSERVER.is_watched or current_scope().sinks or _others_listen():
+            self.span = self._start(self._parent)
 
     @property
-    def trace_id(self) -> str:
-        return f"{self.span.get_span_context().trace_id:032x}"
+    def trace_id(self) -> str | None:
+        return None if self.span is None else f"{self.span.get_span_context().trace_id:032x}"
 
-    def retrying(self, number: int, failure: Failure | None) -> None:
-        """Notes why the attempt before this one was not the last."""
-        kind = str(self.status) if self.status and self.status >= 300 else "unfinished_reply"
-        cause = {names.HTTP_STATUS: self.status, names.ERROR_TYPE: failure.type if failure else kind}
-        self.span.add_event("retry", {"attempt": number, **{k: v for k, v in cause.items() if v is not None}})
-        self.span.set_attribute("http.request.resend_count", number)
+    def retrying(self, failure: Failure | None) -> None:
+        self._retries.append((time_ns(), self.status, failure))
         self.status = None
 
     def end(self, reply: Heard | bytes | None, stopped_by: Failure | None, end_ns: int | None = None) -> None:
         """`reply` is None when its body is in a form that cannot be read, which is no failure of the call."""
-        with harmlessly("read a model's reply"):
+        write = partial(self._write, reply, stopped_by, end_ns or time_ns())
+        if self.span is None and (processor := OBSERVER.export) is not None:
+            processor.put(write)
+        else:
+            write()
+
+    def _start(self, parent: Context) -> Span:
+        url, request = self._request.url, Request(self._model)
+        known: dict[str, Any] = {}
+        with Harmlessly("read a model request"):
+            request = read_http_request(self._request, self._model)
+            known = _allowed(request_attributes(request))
+        self._request, self._streamed = None, request.stream
+        known = call_attributes(self._api, request.model, url.host, url.port) | known
+        name = span_name(self._api, request.model)
+        return start_span(name, known, kind=SpanKind.CLIENT, parent=parent, start_time=self._start_ns)
+
+    def _write(self, reply: Heard | bytes | None, stopped_by: Failure | None, end_ns: int) -> None:
+        span = self.span or INVALID_SPAN
+        with Harmlessly("read a model's reply"):
+            if self.span is None:
+                # Apart, so that it does not turn up in a capture that began after the call did.
+                span = self._start(with_scope(replace(current_scope(self._parent), apart=True), self._parent))
+            for number, (when_ns, status, failure) in enumerate(self._retries, 1):
+                span.add_event("retry", _retry_attributes(number, status, failure), when_ns)
+                span.set_attribute("http.request.resend_count", number)
             if reply is None:
                 outcome = Outcome(Reply(), self.status, stopped_by)
             else:
                 body = reply.take() if isinstance(reply, Heard) else reply
                 outcome = read_outcome(self._api, self.status, body, stopped_by)
-            found = _allowed(outcome_attributes(outcome))
+            span.set_attributes(_allowed(outcome_attributes(outcome)))
             if self._streamed and isinstance(reply, Heard) and reply.first_ns:
-                found[names.TIME_TO_FIRST_CHUNK] = (reply.first_ns - self._start_ns) / 1e9
-            self.span.set_attributes(found)
+                span.set_attribute(names.TIME_TO_FIRST_CHUNK, (reply.first_ns - self._start_ns) / 1e9)
             if outcome.failure:
-                self.span.set_status(Status(StatusCode.ERROR, guarded(outcome.failure.message)))
-        end_span(self.span, end_ns)
+                span.set_status(Status(StatusCode.ERROR, guarded(outcome.failure.message)))
+        end_span(span, end_ns)
+
+
+def _others_listen() -> bool:
+    return other_processors(current_provider()) != []
+
+
+def _retry_attributes(number: int, status: int | None, failure: Failure | None) -> dict[str, Any]:
+    """Why the attempt before this one was not the last."""
+    cause = failure.type if failure else str(status) if status and status >= 300 else "unfinished_reply"
+    return {"attempt": number, names.ERROR_TYPE: cause} | ({names.HTTP_STATUS: status} if status else {})
 
 
 def _allowed(attributes: dict[str, Any]) -> dict[str, Any]:

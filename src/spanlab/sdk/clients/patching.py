@@ -15,7 +15,7 @@ from typing import Any
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, get_current, get_value
 
 from spanlab.sdk.clients.answers import answerers
-from spanlab.sdk.clients.call import harmlessly
+from spanlab.sdk.clients.call import Harmlessly
 from spanlab.sdk.clients.exchange import Exchange, current
 from spanlab.sdk.clients.stock import stock_is_on
 from spanlab.sdk.observer import OBSERVER
@@ -38,7 +38,7 @@ _patching = threading.Lock()
 
 
 def patch_package(package: ModuleType) -> None:
-    with harmlessly(f"trace the {package.__name__} package"):
+    with Harmlessly(f"trace the {package.__name__} package"):
         base = sys.modules[f"{package.__name__}._base_client"]
         for cls in (base.SyncAPIClient, base.AsyncAPIClient):
             patch_method(cls, "request", functools.partial(_around_request, package))
@@ -66,7 +66,7 @@ def _begin(package: ModuleType, client: Any, options: Any) -> Exchange | None:
     traced = scope.every_client or WRAPPED in vars(client) or bool(current_scope().sinks or OBSERVER.catch_all)
     if not (traced or answerers):
         return None
-    with harmlessly("trace a model call"):
+    with Harmlessly("trace a model call"):
         if options.method.lower() != "post":
             return None
         api = api_of(options.url.partition("?")[0])
@@ -101,19 +101,27 @@ def _around_send(send: Callable[..., Any]) -> Callable[..., Any]:
         exchange = current.get()
         if exchange is None or not exchange.owns(http_client, request):
             return send(http_client, request, *args, **kwargs)
-        with exchange.attempt(request):
-            if exchange.response is None:
-                exchange.response = send(http_client, request, *args, **kwargs)
-        return exchange.response
+        try:
+            if (response := exchange.sending(request)) is None:
+                response = send(http_client, request, *args, **kwargs)
+        except BaseException as error:
+            exchange.sent(None, error)
+            raise
+        exchange.sent(response)
+        return response
 
     async def send_async(http_client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         exchange = current.get()
         if exchange is None or not exchange.owns(http_client, request):
             return await send(http_client, request, *args, **kwargs)
-        with exchange.attempt(request):
-            if exchange.response is None:
-                exchange.response = await send(http_client, request, *args, **kwargs)
-        return exchange.response
+        try:
+            if (response := exchange.sending(request)) is None:
+                response = await send(http_client, request, *args, **kwargs)
+        except BaseException as error:
+            exchange.sent(None, error)
+            raise
+        exchange.sent(response)
+        return response
 
     return send_async if inspect.iscoroutinefunction(send) else send_sync
 

@@ -13,7 +13,7 @@ from wrapt import register_post_import_hook
 from spanlab.model import UsageError
 from spanlab.sdk.clients import patching, stock
 from spanlab.sdk.clients.answers import Answerer, answerers
-from spanlab.sdk.clients.call import harmlessly
+from spanlab.sdk.clients.call import Harmlessly
 
 Client = TypeVar("Client")
 
@@ -77,7 +77,7 @@ def answering(answer: Answerer) -> Iterator[None]:
 
 def _follow_with_stock(_module: object = None) -> None:
     if patching.scope.every_client:
-        with harmlessly("turn on opentelemetry-instrumentation-openai"):
+        with Harmlessly("turn on opentelemetry-instrumentation-openai"):
             _stock.ours |= stock.turn_on_stock(_stock.provider)
 
 
