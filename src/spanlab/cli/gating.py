@@ -126,3 +126,9 @@ judge_option = click.option(
     callback=_name_judge,
     help="The model that judges; A,B for a panel. By default SPANLAB_JUDGE, then the configuration.",
 )
+
+force_option = click.option("--force", is_flag=True, help="Score again what is cached.")
+suite_options = stack(
+    click.option("--suite", "suites", metavar="NAME", multiple=True, help="Only this suite. Repeatable."),
+    click.option("--skip-llm-judge", is_flag=True, help="Skip every evaluator that calls a model."),
+)

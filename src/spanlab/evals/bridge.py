@@ -48,11 +48,11 @@ class SpanContext(EvaluatorContext[Any, Any, Any]):
         return self.trace if self._whole else self._span
 
     @cached_property
-    def inputs(self) -> Any:  # type: ignore[override]
+    def inputs(self) -> Any:
         return self._recorded(self._subject.input)
 
     @cached_property
-    def output(self) -> Any:  # type: ignore[override]
+    def output(self) -> Any:
         """An answer that is missing must not pass a check such as `"secret" not in ctx.output`."""
         output = self._subject.output
         if output is None and self._span.error is not None:

@@ -53,7 +53,7 @@ class Check:
         evaluator = given.function if type(given) is FunctionEvaluator else given
         self.settings = metric()
         if isinstance(evaluator, Metric):
-            evaluator, self.settings = evaluator.evaluator, evaluator.settings
+            self.settings, evaluator = evaluator.settings, evaluator.evaluator
         self.given, self.evaluator = given, evaluator
         self.own = evaluator if isinstance(evaluator, ScoringEvaluator) else None
         self.uses_judge = (
@@ -64,9 +64,8 @@ class Check:
         self._call: Callable[[Any], Any] = (
             self.own.score if self.own else evaluator.evaluate if isinstance(evaluator, Evaluator) else evaluator
         )
-        self._low, self._high = self.settings.scale or (
-            evaluator.score_range if isinstance(evaluator, upstream.GEval) else (0, 1)
-        )
+        usual_scale: tuple[float, float] = evaluator.score_range if isinstance(evaluator, upstream.GEval) else (0, 1)
+        self._low, self._high = self.settings.scale or usual_scale
         if not self._low < self._high:
             raise UsageError(f"The scale of {self.name} must run from a lower number to a higher one.")
         # Part of a trajectory earns part of the score, but only the whole of it is a pass.
@@ -132,7 +131,7 @@ class Check:
         if isinstance(result, Score):
             return self._of_score(name, result)
         value, reason = (result.value, result.reason) if isinstance(result, EvaluationReason) else (result, None)
-        if getattr(value, "ndim", None) == 0:  # numpy's and torch's scalars
+        if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # numpy's and torch's scalars
             value = value.item()
         if isinstance(value, bool):
             return Finding(name, float(value), value, reason=reason)

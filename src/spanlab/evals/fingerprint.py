@@ -8,9 +8,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
@@ -19,11 +19,13 @@ from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 from pydantic_ai.models import Model
+from pydantic_core import PydanticUndefined
 from pydantic_evals.evaluators import GEval, LLMJudge, StructuredJudge, llm_as_a_judge
 
 from spanlab.evals.evaluator import ScoringEvaluator, metric
@@ -34,7 +36,8 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BY_REPR = (date, time, timedelta, tzinfo, Decimal, Fraction, UUID, logging.Logger)
 _READS_FILES = re.compile(r"open|read_\w+|load|loadtxt|genfromtxt|from_file|load_dataset|listdir|glob|exists|connect")
 _READS_WORLD = frozenset({"environ", "getenv", "now", "today", "utcnow", "urlopen", "subprocess", "eval", "exec"})
-_READS_WORLD |= {"globals", "import_module", "__import__", "requests", "httpx", "httpx2"}
+_READS_WORLD |= {"time", "globals", "import_module", "__import__", "requests", "httpx", "httpx2"}
+_METHODS = (FunctionType, property, staticmethod, classmethod, functools.cached_property)
 _CLASS_MACHINERY = re.compile(
     r"_abc_impl|__(dict|weakref|module|firstlineno|static_attributes|annot\w+|dataclass_\w+)__"
 )
@@ -101,6 +104,10 @@ class _Walk:
             return self._members(value)
         if isinstance(value, Enum):
             return value.name, self.describe(value.value)
+        if (origin := get_origin(value)) is not None:
+            return self.describe((origin, get_args(value)))
+        if isinstance(value, str | bytes | int | float):
+            return repr(value), self.describe(getattr(value, "__dict__", None))
         if isinstance(value, _BY_REPR) or type(value).__module__ in ("typing", "typing_extensions"):
             return repr(value)
         if isinstance(value, re.Pattern):
@@ -141,16 +148,18 @@ class _Walk:
     def _class(self, kind: type) -> object:
         if not _is_project(kind):
             return kind.__module__, kind.__qualname__, library_version(kind.__module__)
-        members = {name: one for name, one in vars(kind).items() if not _CLASS_MACHINERY.fullmatch(name)}
+        members = {name: one for name, one in vars(kind).items() if not _is_machinery(name, one)}
         if issubclass(kind, BaseModel | Enum):
             members = {name: one for name, one in members.items() if isinstance(one, _METHODS)}
-        members = {name: one for name, one in members.items() if not _is_generated(one)}
-        declared = [field.name for field in fields(kind)] if is_dataclass(kind) else None
         if issubclass(kind, BaseModel):
-            declared = [repr(kind.model_fields), repr(kind.model_config)]
+            members["schema"] = kind.model_config, _field_settings(kind.model_fields.values()), list(kind.model_fields)
         elif issubclass(kind, Enum):
-            declared = [repr(member) for member in kind]
-        return kind.__qualname__, declared, self.describe(kind.__bases__), self.describe(members)
+            members["values"] = [(one.name, one.value) for one in kind]
+        elif is_dataclass(kind):
+            members["fields"] = [
+                (one.name, one.type, _given(one.default), _given(one.default_factory)) for one in fields(kind)
+            ]
+        return kind.__qualname__, self.describe(kind.__bases__), self.describe(members)
 
     def _module(self, module: ModuleType) -> object:
         if not is_project_module(module):
@@ -165,6 +174,8 @@ class _Walk:
         # A wrapper takes the `__module__` of what it wraps, so ask where its code really lives.
         home = function.__globals__.get("__name__", "")
         if home in sys.modules and not is_project_module(sys.modules[home]):
+            if function.__name__ in _READS_WORLD:
+                raise _Unknown
             return home, function.__qualname__, library_version(home), self.describe(cells)
         codes = list(_nested(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
@@ -182,9 +193,6 @@ class _Walk:
         )
 
 
-_METHODS = (FunctionType, property, staticmethod, classmethod, functools.cached_property)
-
-
 def _is_project(kind: type) -> bool:
     return kind.__module__ not in sys.modules or is_project_module(sys.modules[kind.__module__])
 
@@ -193,12 +201,19 @@ def _is_plain_class(kind: type) -> bool:
     return _is_project(kind) or kind.__module__.partition(".")[0] in ("abc", "typing", "pydantic_evals", "spanlab")
 
 
-def _is_generated(member: object) -> bool:
-    """What `dataclass` and `__slots__` add to a class. The fields and the instance say the same."""
-    if inspect.ismemberdescriptor(member):
-        return True
+def _is_machinery(name: str, member: object) -> bool:
+    """What Python and `dataclass` add to a class. Its fields and its instances say the same."""
     code = getattr(inspect.unwrap(member), "__code__", None) if isinstance(member, FunctionType) else None
-    return code is not None and "__create_fn__" in code.co_qualname and code.co_name != "__init__"
+    generated = code is not None and code.co_filename == "<string>" and name.startswith("__")
+    return generated or inspect.ismemberdescriptor(member) or bool(_CLASS_MACHINERY.fullmatch(name))
+
+
+def _given(default: object) -> object:
+    return ... if default is MISSING or default is PydanticUndefined else default
+
+
+def _field_settings(declared: Iterable[FieldInfo]) -> list[object]:
+    return [(f.annotation, _given(f.default), f.default_factory, f.validation_alias, f.metadata) for f in declared]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -32,10 +32,7 @@ class Spend(NamedTuple):
 
     @classmethod
     def of(cls, run: Span | Trace) -> "Spend":
-        if isinstance(run, Trace):
-            unpriced = run.unpriced_calls > 0
-        else:
-            unpriced = run.cost_usd is None and run.usage.known
+        unpriced = run.unpriced_calls > 0 if isinstance(run, Trace) else run.cost_usd is None and run.usage.known
         gaps = bool(run.gaps)
         return cls(run.duration_ms, run.input_tokens, run.output_tokens, run.cost_usd, gaps, gaps or unpriced)
 
@@ -189,6 +186,10 @@ def _content(spans: Sequence[Span]) -> str:
     views = [
         (s.raw, s.logs, s.kind, s.step, s.input, s.output, s.error, s.usage, s.cost_usd, s.duplicate_of) for s in spans
     ]
+    return content_digest(views)
+
+
+def content_digest(views: object) -> str:
     try:
         data = orjson.dumps(views, default=repr)
     except TypeError:

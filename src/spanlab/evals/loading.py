@@ -1,6 +1,5 @@
 """Importing the user's suite files, metrics and functions."""
 
-import functools
 import importlib
 import sys
 import traceback
@@ -13,7 +12,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from spanlab.config import load_config
+from spanlab.config import home_folder, load_config
+from spanlab.config.files import is_ours, project_folders
 from spanlab.evals.checks import describe_error
 from spanlab.evals.sources import is_project_module
 from spanlab.model import ConfigError, NoSuitesError, UsageError
@@ -31,6 +31,18 @@ class SuiteSource:
     path: Path
     """A folder or one file."""
     metrics_path: Path | None = None
+
+    @classmethod
+    def configured(cls, path: Path | None = None, metrics_path: Path | None = None) -> "SuiteSource":
+        """The configuration fills in what was not given. With none in the project, the nearest evals/ is taken."""
+        config = load_config()
+        if path is None:
+            bases = project_folders() if config.path in (None, home_folder() / "config.toml") else ()
+            near = [folder / config.suites_path for folder in bases] or [config.resolve(config.suites_path)]
+            path = next(filter(is_ours, near), near[0])
+        if metrics_path is None and config.metrics_path:
+            metrics_path = config.resolve(config.metrics_path)
+        return cls(path.resolve(), metrics_path and metrics_path.resolve())
 
     @property
     def folder(self) -> Path:
@@ -72,9 +84,8 @@ def load_suites(source: SuiteSource) -> Iterator[Loaded]:
         finally:
             collected.reset(token)
         if not made:
-            raise NoSuitesError(
-                f"No suites found in {source.path}. Run `spanlab init` for a starter suite, or give --suites-path."
-            )
+            advice = "Make one with Suite(...)" if source.path.is_file() else "Give --suites-path"
+            raise NoSuitesError(f"No suites found in {source.path}. {advice}, or run `spanlab init` for a starter.")
         yield Loaded(source, _distinct(made), metrics)
 
 
@@ -93,7 +104,9 @@ def load_function(reference: str) -> Callable[..., Any]:
     importlib.invalidate_caches()
     with _as_import_error(home):
         module = _execute(file, file.parent) if file else importlib.import_module(home)
-    function = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    function: object = module
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         raise UsageError(f"{home} has no function {name}.")
     return function

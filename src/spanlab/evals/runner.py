@@ -18,7 +18,7 @@ from spanlab.evals.bridge import SpanContext, context_of, with_case
 from spanlab.evals.checks import Check, describe_error
 from spanlab.evals.evaluator import AnyEvaluator
 from spanlab.evals.fingerprint import digest
-from spanlab.evals.items import Item, Scored, Spend
+from spanlab.evals.items import Item, Scored, Spend, content_digest
 from spanlab.evals.loop import in_background
 from spanlab.evals.scorer import DEFAULT_CONCURRENCY, Scorer, Scoring
 from spanlab.evals.tasks import AnyCase, Task, Workers
@@ -70,7 +70,6 @@ class AttemptItem(Item):
 
     def __init__(self, job: Job, attempt: Attempt, trace: Callable[[], Trace], output: Any, noted: TaskRun) -> None:
         self.job, self.attempt, self.trace_id, self.span_id = job, attempt, attempt.trace_id or "", None
-        self.trace_revision = self.trace_id
         self._trace, self._output, self._noted = trace, output, noted
 
     @property
@@ -78,17 +77,25 @@ class AttemptItem(Item):
         return self._trace()
 
     @functools.cached_property
-    def key(self) -> str | None:  # type: ignore[override]
-        """The same answer to the same case has the same verdict, unless the judge also looked at the trace."""
+    def key(self) -> str | None:
+        """The same answer to the same case has the same verdict."""
         case = self.job.case
         content = self.judged and digest(
             [case.inputs, case.expected_output, case.metadata, self._output, self.job.name]
         )
         return f"answer:{content}" if content and self.attempt.error is None else None
 
+    @functools.cached_property
+    def trace_revision(self) -> str | None:
+        """What a judge can be shown of the run, which leaves out its ids and times."""
+        steps = [
+            (s.kind, s.step, s.input, s.output, s.error, s.system, s.messages, s.reply) for s in self.subject.spans
+        ]
+        return content_digest(steps)
+
     def caches(self, check: Check) -> bool:
         """Code always runs again, since a test may look at what the task did to the world."""
-        return check.uses_judge and check.cache_key is not None
+        return check.uses_judge and not check.settings.judge and check.cache_key is not None
 
     def context(self) -> SpanContext:
         ctx = with_case(context_of(self.subject), self.job.case, self.job.name, self._output)

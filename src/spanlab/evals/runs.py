@@ -10,6 +10,7 @@ from pathlib import Path
 
 from spanlab.config import private_folder, store_folder
 from spanlab.evals.baseline import Snapshot
+from spanlab.evals.calibration import corrected_rates
 from spanlab.evals.gates import Gates, failed_tests
 from spanlab.evals.tally import Tally, mean_known
 from spanlab.exporters.dataset_files import replacing
@@ -50,6 +51,7 @@ class RunLog:
             trend=self._trend(snapshot),
             gates=(*gates.check(tallies), *(() if gates.require_all_pass else failed_tests(tallies))),
             suites=suites,
+            corrected=tuple(corrected_rates(self.store, self.run_id)) if self.store else (),
         )
         held = all(gate.passed for gate in report.gates)
         report = replace(report, passed=held and report.scored > 0 and report.errors == 0)

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from spanlab.evals.bridge import SpanContext
 from spanlab.evals.cache import Entry, read_entries
@@ -197,13 +197,14 @@ class Scorer:
         if item.earlier:
             return Scored(item, item.earlier, work.spend)
         place = (attempt.case, attempt.variant, attempt.repeat) if attempt else (None, None, 0)
-        ids = item.trace_id, item.span_id, scoring.run_id, scoring.suite, *place
+        ids: tuple[Any, ...] = (item.trace_id, item.span_id, scoring.run_id, scoring.suite, *place)
         scores = []
         for check, findings, reused in zip(work.checks, work.results, work.reused, strict=True):
             mark = check.fingerprint if scoring.store and (check.uses_judge or check not in item.checks) else None
             for found in findings or ():
                 spent = (None, None, None) if reused else found[7:10]
-                scores.append(Score(*found[:7], check.source, *ids, mark, reused, *spent, found.judge_trace_id, now))
+                values = *found[:7], check.source, *ids, mark, reused, *spent, found.judge_trace_id, now
+                scores.append(Score(*values))
         if len(scores) > 1 and len({score.name for score in scores}) < len(scores):
             scores = _named_apart(scores)
         if scoring.store:

@@ -1,5 +1,6 @@
 """The phrases that every report of a run shares."""
 
+from spanlab.model.calibration import CorrectedRate
 from spanlab.model.report import CaseReport, Change, Failure, MetricReport, RunReport
 from spanlab.reports.text import UNKNOWN, counted, one_line
 
@@ -39,6 +40,14 @@ def failure_text(failure: Failure) -> str:
 
 def change_text(change: Change) -> str:
     return f"{change.suite}/{change.metric} {change.before:.2f} → {change.after:.2f} ({change.outcome})"
+
+
+def corrected_text(rate: CorrectedRate) -> str:
+    low, high = map(percent, rate.interval)
+    labels = counted(rate.labels, "label") + (" of other items" if rate.carried_over else "")
+    name = "/".join(dict.fromkeys(filter(None, [rate.suite, rate.variant, rate.metric])))
+    corrected = f"corrected by {labels}, {percent(rate.rate)} ({low}–{high})"
+    return f"{name}: the judge passes {percent(rate.judge_rate)}; {corrected}"
 
 
 def trend_text(report: RunReport) -> str | None:

@@ -1,0 +1,80 @@
+"""The files that `spanlab init` writes."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from spanlab.config import load_config
+from spanlab.config.files import config_in
+from spanlab.llm.names import suggested_judge
+
+_CONFIGURATION = """\
+# The model that judges. It is sent the text that it scores.
+{judge}
+
+suites_path = "evals"
+
+# Gates for `spanlab eval`. With none, low scores are reported but do not fail it.
+# require_all_pass = true
+# min_score = 0.8
+# budget = "pass_rate>=95%,cost<=1"
+"""
+
+_SUITE = '''\
+"""Run these with `spanlab eval`. Every file in this folder is searched for suites."""
+
+from spanlab.evals import Suite, expect_completed
+
+
+def answers(ctx) -> bool:
+    """The model said something, or called a tool."""
+    return bool(ctx.output.strip() or ctx.span.tool_calls)
+
+
+# Each model call in the store. To have a model judge them too, import Judge and add Judge("helpfulness").
+replies = Suite("replies", kind="llm", evaluators=[answers])
+
+# Each trace in the store. expect_ordered, expect_tool_calls and expect_max_cost go here.
+runs = Suite("runs", evaluators=[expect_completed()])
+
+# A suite with a task runs your agent on its cases:
+#
+# from my_app import ask
+# from spanlab.evals import case
+#
+# weather = Suite("weather", task=ask, repeat=3)
+#
+# @case(weather, input="Rain in Oslo?", criteria="Mentions Oslo's weather")
+# def test_oslo(response: str) -> None:
+#     assert "Oslo" in response
+'''
+
+
+def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[str]:
+    """Writes what is missing, and tells what it did."""
+    existing = config_in(folder)
+    # A new spanlab.toml would hide the settings in pyproject.toml.
+    if existing and not (force and existing.name == "spanlab.toml"):
+        yield f"Kept {existing.name}" + (f". To name the judge, add judge = {_quoted(judge)} to it." if judge else "")
+    else:
+        existing = folder / "spanlab.toml"
+        judge = judge or os.environ.get("SPANLAB_JUDGE") or suggested_judge()
+        line = f"judge = {_quoted(judge)}" if judge else '# judge = "openai:gpt-5-mini"'
+        existing.write_text(_CONFIGURATION.format(judge=line), encoding="utf-8")
+        yield "Wrote spanlab.toml" + (f", with {judge} as the judge" if judge else ". Name a judge in it to use one.")
+    config = load_config(existing)
+    suites = config.resolve(config.suites_path)
+    starter = suites if suites.suffix == ".py" else suites / "starter.py"
+    if starter.exists() and not (force and starter != suites):
+        yield f"Kept {os.path.relpath(starter, folder)}"
+    else:
+        starter.parent.mkdir(parents=True, exist_ok=True)
+        starter.write_text(_SUITE, encoding="utf-8")
+        yield f"Wrote {os.path.relpath(starter, folder)}"
+    yield "Next, record some spans with `spanlab run -- python app.py` or `spanlab demo`, and run `spanlab eval`."
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is also a TOML one."""
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,224 @@
+"""Each of these would exit 0, or reuse a stale score, in a tool that was less careful."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.provider import Provider, Turn
+from tests.support.suites import add, agent, counts, reply, run_json, tool, write
+
+GREETS = """
+def greets(ctx): return "hello" in ctx.output
+Suite("greeting", kind="llm", evaluators=[greets])
+"""
+JUDGED = 'Suite("judged", kind="llm", evaluators=[Judge("correctness")])'
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    with Provider(default='{"reason": "fine", "score": 9}') as provider:
+        for name, value in (provider.environment | {"SPANLAB_JUDGE": "gpt-5-mini"}).items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+@pytest.mark.parametrize(
+    "answer", [Turn(status=400, error="Error 429"), Turn("Error 429"), Turn("I cannot judge this.")]
+)
+def test_the_judge_is_down(cli, judge, answer):
+    add("hello")
+    write("evals/a.py", JUDGED)
+    judge.default, working = answer, judge.default
+    report = run_json(cli, "eval", "--min-score", "0", exit_code=5)
+    assert (counts(report), report["overall_score"]) == ({"correctness": (0, 0, 1, 0)}, None)
+    assert cli("eval").exit_code == 5
+    judge.default = working
+    assert counts(run_json(cli, "eval")) == {"correctness": (1, 1, 0, 0)}
+
+
+def test_an_assertion_fails_while_the_judge_is_down(cli, judge):
+    judge.default = Turn(status=400)
+    write("t.py", "s = Suite('s', task=str)\n@case(s, input='a', criteria='kind')\ndef test_a(response): assert False")
+    report = run_json(cli, "test", "run", "t.py", exit_code=5)
+    assert counts(report) == {"assertions": (0, 1, 0, 0), "criteria": (0, 0, 1, 0)}
+
+
+def test_the_key_is_wrong(cli, judge):
+    add(*["hello"] * 40)
+    write("evals/a.py", JUDGED)
+    judge.default = Turn(status=401)
+    result = cli("eval", "-q")
+    assert (result.exit_code, len(result.stderr.splitlines())) == (3, 1)
+    assert len(judge.requests) <= 8
+
+
+def test_no_judge_is_named(cli):
+    add("hello")
+    write("evals/a.py", JUDGED)
+    result = cli("eval")
+    assert result.exit_code == 3
+    assert 'judge = "openai:gpt-5-mini"' in result.stderr
+
+
+@pytest.mark.parametrize("words", [[], ["--require-all-pass"], ["--min-score", "0"], ["--budget", "cost<=1"]])
+def test_the_selection_is_empty(cli, words):
+    add(agent())
+    write("evals/a.py", GREETS)
+    result = cli("eval", *words)
+    assert result.exit_code == 1
+    assert "spanlab import" in result.stderr
+
+
+def test_one_suite_is_empty_under_a_gate(cli):
+    add("hello")
+    write("evals/a.py", GREETS + 'Suite("typo", kind="llm", tags=["gretting"], evaluators=[greets])')
+    gates = run_json(cli, "eval", "--require-all-pass", exit_code=5)["gates"]
+    assert [(gate["name"], gate["passed"]) for gate in gates] == [("require-all-pass", True), ("coverage", False)]
+
+
+def test_every_judge_is_skipped(cli):
+    add("hello")
+    write("evals/a.py", JUDGED)
+    assert counts(run_json(cli, "eval", "--skip-llm-judge", exit_code=1)) == {"correctness": (0, 0, 0, 1)}
+
+
+def test_no_content_was_captured(cli):
+    add(reply(None))
+    write("evals/a.py", 'Suite("safe", kind="llm", evaluators=[lambda ctx: "secret" not in ctx.output])')
+    result = cli("eval")
+    assert result.exit_code == 1
+    assert "the content was not captured" in result.stderr
+
+
+def test_one_metric_skips_everything_under_a_gate(cli):
+    add("hello")
+    write("evals/a.py", GREETS.replace("[greets]", "[greets, EqualsExpected()]"))
+    assert run_json(cli, "eval", "--min-score", "1", exit_code=5)["gates"][-1]["name"] == "coverage"
+
+
+@pytest.mark.parametrize("broken", ["import no_such_module", "def (:", "raise SystemExit(0)", "Suite('x', kind='lm')"])
+def test_a_suite_fails_to_import(cli, broken):
+    add("hello")
+    write("evals/a.py", GREETS)
+    write("evals/b.py", broken)
+    result = cli("eval")
+    assert (result.exit_code, len(result.stderr.splitlines())) == (3, 1)
+    assert "b.py" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "exit_code"),
+    [
+        ("", 4),
+        ("Suite('s', task=str)", 3),
+        ("Suite('s', kind='llm')", 3),
+        ("Suite('s', task=str, dataset=[Case(inputs='a')])", 3),
+        ("Suite('s', task=str, dataset='empty.jsonl')", 1),
+    ],
+)
+def test_the_file_checks_nothing(cli, source, exit_code):
+    write("empty.jsonl", "", imports="")
+    write("evals/a.py", source)
+    assert (cli("eval").exit_code, cli("test", "run", "evals/a.py").exit_code) == (exit_code, exit_code)
+
+
+def test_the_task_crashes(cli):
+    write("evals/a.py", "Suite('s', [MaxToolCalls(3)], task=lambda n: exit(0), dataset=[Case(inputs=0)])")
+    report = run_json(cli, "eval", exit_code=5)
+    assert (counts(report), report["suites"]["s"]["crashes"]) == ({"MaxToolCalls": (0, 1, 0, 0)}, 1)
+
+
+USES = {
+    "its own code": ("evals/a.py", 'def greets(ctx): return "hello" in ctx.output'),
+    "a metrics file": (
+        "evals/metrics/m.py",
+        'def greets(ctx): return "hello" in ctx.output',
+        "from metrics.m import greets",
+    ),
+    "a project module": (
+        "words.py",
+        'WORD = "hello"',
+        "import words\ndef greets(ctx): return words.WORD in ctx.output",
+    ),
+    "a late import": ("app/w.py", 'W = "hello"', "def greets(ctx):\n from app import w\n return w.W in ctx.output"),
+    "data read at import": ("w.txt", "hello", "W = open('w.txt').read()\ndef greets(ctx): return W in ctx.output"),
+    "a named data file": (
+        "w.txt",
+        "hello",
+        "@metric(reads='w.txt')\ndef greets(c): return open('w.txt').read() in c.output",
+    ),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_the_evaluator_is_edited(cli, use):
+    file, text, suite = (*use, "")[:3]
+    add("hello")
+    seen = []
+    for word in "hello", "hello", "howdy":
+        write(file, text.replace("hello", word), imports="")
+        code = suite or text.replace("hello", word)
+        write("evals/a.py", f"{code}\nSuite('greeting', kind='llm', evaluators=[greets])")
+        report = run_json(cli, "eval")
+        seen.append((report["cached"], report["overall_score"]))
+    assert seen == [(0, 1), (1, 1), (0, 0)]
+
+
+def test_the_rubric_or_the_judge_is_changed(cli, judge):
+    add("hello")
+    calls = []
+    for rubric, words in (
+        ("kind", []),
+        ("kind", []),
+        ("brief", []),
+        ("brief", ["--judge", "gpt-5"]),
+        ("kind", ["--force"]),
+    ):
+        write("evals/a.py", JUDGED.replace('"correctness"', f'"{rubric}", name="tone"'))
+        run_json(cli, "eval", *words)
+        calls.append(len(judge.requests))
+    assert calls == [1, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("kind", ["agent", "trace"])
+def test_a_span_arrives_after_its_trace_was_scored(cli, kind):
+    top = agent()
+    add(top, reply("hello", top))
+    write("evals/a.py", f"Suite('calm', kind='{kind}', evaluators=[MaxToolCalls(0)])")
+    assert [run_json(cli, "eval", "--require-all-pass")["cached"] for _ in range(2)] == [0, 1]
+    add(tool("refund", top))
+    assert run_json(cli, "eval", "--require-all-pass", exit_code=5)["cached"] == 0
+
+
+def test_the_store_is_cleared_and_the_same_ids_come_back(cli):
+    (first,) = add("hello")
+    write("evals/a.py", GREETS)
+    assert run_json(cli, "eval")["overall_score"] == 1
+    assert cli("clear", "--yes").exit_code == 0
+    add(replace(first, attributes=reply("howdy").attributes))
+    assert run_json(cli, "eval")["overall_score"] == 0
+
+
+@pytest.mark.parametrize("kind", ["agent", "trace"])
+@pytest.mark.parametrize("check", ["MaxToolCalls(0)", "expect_not_visited('refund')"])
+def test_the_trace_has_a_gap(cli, kind, check):
+    top = agent()
+    lost = tool("refund", top)
+    add(top, reply("hello", lost))
+    write("evals/a.py", f"Suite('calm', kind='{kind}', evaluators=[{check}])")
+    result = cli("eval")
+    assert result.exit_code == 5
+    assert "lost parent" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("unknown", "budget"),
+    [(reply("hello", model="home-made"), "cost<=1"), (reply("hello", tokens=None), "tokens_in<=99")],
+)
+def test_a_budget_cannot_be_computed(cli, unknown, budget):
+    add("hello")
+    write("evals/a.py", GREETS)
+    run_json(cli, "eval", "--budget", budget)
+    add(unknown)
+    (gate,) = run_json(cli, "eval", "--budget", budget, exit_code=5)["gates"]
+    assert gate["detail"].startswith("cannot be computed: 1 of the items")
