@@ -107,6 +107,28 @@ def test_a_dead_processs_claim_lapses_and_a_damaged_file_is_counted(project):
     assert (spool.claim().batch.spans, spool.dropped()) == (SPANS[2:], 2)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs fork and signal 0")
+def test_a_pools_workers_and_a_killed_sender_lose_nothing(project):
+    program = """
+import multiprocessing, os, sys
+from spanlab.exporters.otlp import OTLPExporter
+from spanlab.model import Batch, RawSpan
+exporter = OTLPExporter(sys.argv[1])
+def work(n):
+    exporter.write(Batch([RawSpan("a" * 32, "b" * 16, None, str(n), 1, 2)]))
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(work, range(10))
+exporter.shutdown()
+work(10)
+exporter.spool.claim()
+os._exit(0)
+"""
+    with Collector() as collector:
+        subprocess.run([sys.executable, "-c", program, collector.url], check=True)
+        assert emptied(OTLPExporter(collector.url))
+    assert sorted(int(span.name) for span in collector.spans) == list(range(11))
+
+
 def test_processes_that_share_a_spool_take_each_batch_once(project):
     program = """
 import sys

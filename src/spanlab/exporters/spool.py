@@ -5,11 +5,13 @@ A batch is a file whose name sorts by age. A process claims it by renaming it, w
 
 import hashlib
 import os
+import platform
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from spanlab.config import private_folder
@@ -18,7 +20,7 @@ from spanlab.model import Batch
 
 MAX_BYTES = 256 * 2**20
 LEASE_SECONDS = 120
-"""After this long, a claim or a half-written file is taken to be a dead process's."""
+"""After this long, a claim or a half-written file is taken over even if its process cannot be shown to be dead."""
 
 _CLAIM_BYTES = 2 * 2**20
 _BLOCK = 4096
@@ -72,13 +74,13 @@ class Spool:
                 break
             # Another process may take a file at any point here.
             with suppress(FileNotFoundError, PermissionError):
-                if name.suffix != _WAITING and time.time() - path.stat().st_mtime < LEASE_SECONDS:
+                if name.suffix != _WAITING and not _abandoned(path):
                     continue
                 if name.suffix == _DRAFT:
                     path.unlink()
                     continue
                 os.utime(path)
-                paths.append(path.rename(self.folder / f"{name.stem}.{os.urandom(4).hex()}{_CLAIMED}"))
+                paths.append(path.rename(self.folder / f"{name.stem}.{_machine()}.{os.getpid()}{_CLAIMED}"))
                 size += name.size
         if not paths:
             return None
@@ -152,6 +154,22 @@ class Spool:
                 parts = stem.split("-")
                 if len(parts) == 4 and (parts[0] + parts[2] + parts[3]).isdecimal():
                     yield _Name(stem, dot + suffix, int(parts[2]), int(parts[3]))
+
+
+@cache
+def _machine() -> str:
+    return hashlib.sha256(platform.node().encode(errors="replace")).hexdigest()[:8]
+
+
+def _abandoned(path: Path) -> bool:
+    parts = path.name.split(".")
+    # On Windows, signal 0 is not a question but Ctrl-C.
+    if os.name == "posix" and len(parts) == 4 and parts[1] == _machine():
+        try:
+            os.kill(int(parts[2]), 0)
+        except ProcessLookupError:
+            return True
+    return time.time() - path.stat().st_mtime > LEASE_SECONDS
 
 
 def _on_disk(size: int) -> int:

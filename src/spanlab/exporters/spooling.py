@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import threading
 import time
 from abc import abstractmethod
@@ -20,7 +21,7 @@ from spanlab.model import Batch, SpanlabError
 PATIENCE_SECONDS = 1.5
 """How long a flush waits for a destination that finishes nothing."""
 _EXIT_MILLIS = 10_000
-_IDLE_SECONDS = 30
+_IDLE_SECONDS = 2
 
 
 class TryLater(SpanlabError):
@@ -59,7 +60,7 @@ class SpoolingExporter(BatchExporter):
     ) -> None:
         super().__init__(redact=redact, capture_content=capture_content)
         self._spool_arguments = Path(spool).absolute() if spool else spool_root(), destination, max_spool_bytes
-        self._reset()
+        self._start(delivers=True)
 
     @abstractmethod
     def deliver(self, batch: Batch) -> None:
@@ -97,6 +98,7 @@ class SpoolingExporter(BatchExporter):
         return True
 
     def shutdown(self) -> None:
+        self._notice_fork()
         if self._stopped:
             return
         emptied = self.force_flush(_EXIT_MILLIS)
@@ -109,33 +111,32 @@ class SpoolingExporter(BatchExporter):
                 where = f"{self.spool.folder} until a later run can deliver them to {self!r}"
                 report(f"{self!r} at exit", f"undelivered spans ({waiting:,}) are kept in {where}.")
 
-    def _reset(self) -> None:
+    def _start(self, *, delivers: bool) -> None:
         self.spool = Spool(*self._spool_arguments)
         self._pid = os.getpid()
-        self._work, self._delivering, self._unstarted = threading.Event(), threading.Lock(), threading.Lock()
+        self._work, self._delivering = threading.Event(), threading.Lock()
         self._claim: Claim | None = None
         self._claimed_at = self._retry_at = 0.0
         self._asked = self._emptied = self._failures = 0
-        self._stopped = False
+        self._stopped = not delivers
+        if delivers:
+            threading.Thread(target=self._run, name="spanlab-spool", daemon=True).start()
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
-            self._reset()
             self.forget_connections()
+            # A pool kills its workers, perhaps halfway through a request. Their parent outlives them and delivers.
+            multiprocessing = sys.modules.get("multiprocessing")
+            self._start(delivers=not (multiprocessing and multiprocessing.parent_process()))
 
     def _wake(self) -> int:
         self._asked = asked = self._asked + 1
         self._work.set()
-        if not self._stopped and self._unstarted.acquire(blocking=False):
-            # Python starts no thread once it is exiting. The spans are safe in the spool.
-            try:
-                threading.Thread(target=self._run, name="spanlab-spool", daemon=True).start()
-            except RuntimeError:
-                self._stopped = True
         return asked
 
     def _run(self) -> None:
         attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))
+        self._work.wait(_IDLE_SECONDS)
         while not self._stopped:
             self._work.clear()
             asked, wait = self._asked, self._retry_at - time.monotonic()
