@@ -1,5 +1,7 @@
 """Trace AI agents with OpenTelemetry, turn traces into regression tests, and find out whether a change helped."""
 
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from spanlab._exports import lazy_exports
@@ -46,6 +48,17 @@ else:
             "spanlab.store": "open_store read_spans",
         },
     )
+
+
+class _Package(ModuleType):
+    """Importing the package `spanlab.llm` sets that name here, where it has to stay the decorator."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (name == "llm" and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package
 
 __all__ = [
     "Command",

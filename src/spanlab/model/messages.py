@@ -79,6 +79,7 @@ class ToolDefinition:
     name: str
     description: str | None = None
     parameters: Json = None
+    strict: bool | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

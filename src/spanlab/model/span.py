@@ -85,6 +85,8 @@ class Span:
     """For a result half, how long the stream ran before this span was written."""
     duplicate_of: str | None = None
     logs: tuple[LogRecord, ...] = field(default=(), repr=False)
+    stored_in: str | None = field(default=None, compare=False, repr=False)
+    """The location of the store that gave this span, where the rest of its trace can be found."""
 
     @property
     def span_id(self) -> str:
@@ -108,7 +110,7 @@ class Span:
 
     @property
     def duration_ms(self) -> float:
-        return max(self.raw.end_ns - self.raw.start_ns, 0) / 1e6
+        return max(self.raw.end_ns - self.raw.start_ns, 0) / 1e6 + self.stream_ns / 1e6
 
     @property
     def status(self) -> Literal["ok", "error"]:

@@ -205,6 +205,8 @@ class TraceSummary:
     input: str | None
     """The start of the input, as text."""
     conversation: str | None
+    revision: int = field(default=0, compare=False, repr=False)
+    """Changes whenever anything in the trace does."""
 
     @property
     def start(self) -> str:

@@ -1,17 +1,9 @@
 """Numbers and users' text, made fit to show."""
 
-import re
-
 from spanlab.model import Json, as_text
+from spanlab.model.printing import printable as printable
 
-# Control characters other than tab and newline, and the marks that reorder text around them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 UNKNOWN = "-"
-
-
-def printable(text: str) -> str:
-    """The text with anything that a terminal would obey written out as an escape."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def one_line(value: Json, limit: int = 200) -> str:

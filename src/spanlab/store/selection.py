@@ -36,7 +36,7 @@ class Filters(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A span matches when all of these hold. A trace matches when one of its spans does and none has an excluded tag."""
+    """A span matches when all of these hold; a trace, when one of its spans does and none has an excluded tag."""
 
     kinds: tuple[Kind, ...] = ()
     name: str | None = None
@@ -45,6 +45,8 @@ class Selection:
     """The requested model or the one that answered."""
     tags: tuple[str, ...] = ()
     """Any one of these."""
+    also_tags: tuple[str, ...] = ()
+    """And any one of these too."""
     exclude_tags: tuple[str, ...] = ()
     since_ns: int | None = None
     until_ns: int | None = None
@@ -105,3 +107,27 @@ def moment_ns(when: When) -> int:
     moment = when if isinstance(when, datetime) else datetime(when.year, when.month, when.day, tzinfo=UTC)
     seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return min(max(round(seconds * 1e6) * 1000, 0), 2**63 - 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Which part of a list, in which order."""
+
+    limit: int | None = None
+    offset: int = 0
+    column: str = "start"
+    descending: bool = True
+
+    @classmethod
+    def of(cls, limit: int | None, offset: int, order: str, columns: tuple[str, ...]) -> "Page":
+        """`order` is a column, with a leading minus for largest first. A limit of 0 means all."""
+        if order.removeprefix("-") not in columns:
+            raise UsageError(f"Cannot sort by {order!r}. The columns are {', '.join(columns)}.")
+        if (limit or 0) < 0 or offset < 0:
+            raise UsageError("A limit or an offset cannot be negative.")
+        return cls(min(limit, 2**40) if limit else None, min(offset, 2**40), order.removeprefix("-"), order[0] == "-")
+
+
+SPAN_COLUMNS = ("start", "duration", "name", "kind", "model", "status", "tokens", "cost")
+TRACE_COLUMNS = ("start", "duration", "name", "status", "spans", "errors", "calls", "tokens", "cost")
+EVERYTHING = Selection(duplicates=True, judges=True)

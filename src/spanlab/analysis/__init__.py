@@ -1,0 +1,1 @@
+"""Reading traces for what went wrong: two aligned, or many at once."""

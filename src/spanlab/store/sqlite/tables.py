@@ -1,0 +1,151 @@
+"""Rows and records to and from their tables."""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+
+from spanlab.model import NO_USAGE, LogRecord, SpanKey, Usage
+from spanlab.store.backend import join_tags, split_tags
+from spanlab.store.records import Decoder, pack_claim, pack_group, unpack_claim, unpack_group, usage_fields
+from spanlab.store.rows import NOTHING, Count, Record, Row
+from spanlab.store.sqlite.blocks import read_lines
+from spanlab.store.views import logs_by_span
+
+DERIVED = [
+    "kind",
+    "name",
+    "step",
+    "error",
+    "tags",
+    "conversation",
+    "from_judge",
+    "paused",
+    "top",
+    "version",
+    "source",
+    "process",
+    "call_id",
+    "begin_ns",
+    "claim",
+]
+COUNTED = [
+    "model",
+    "response_model",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "cost",
+    "unpriced",
+    "duplicate_of",
+    "call_group",
+]
+SPANS = "span_rows s JOIN trace_rows t ON t.id = s.trace"
+ROW = "s.id, t.trace_id, s.span_id, s.parent_id, s.start_ns, s.duration_ns, " + ", ".join(
+    "(SELECT name FROM sources WHERE id = s.source)" if name == "source" else f"s.{name}" for name in DERIVED + COUNTED
+)
+
+Values: TypeAlias = tuple[Any, ...]
+_NO_CLAIM = (None,) * 5
+_NO_COUNT = (*(None,) * 8, 0, None, None)
+_AT_ONCE = 400
+
+
+def derived_values(row: Row, source_id: Callable[[str], int]) -> Values:
+    claim = row.claim
+    claimed = (source_id(claim.source), *claim[1:4], pack_claim(claim)) if claim else _NO_CLAIM
+    # Binding a bool takes sqlite3's slow path for unknown types.
+    flags = int(row.from_judge), int(row.paused), int(row.top)
+    return row.kind, row.name, row.step, row.error, join_tags(row.tags), row.conversation, *flags, row.version, *claimed
+
+
+def counted_values(count: Count) -> Values:
+    if count is NOTHING:
+        return _NO_COUNT
+    amounts = *usage_fields(count.usage), count.cost, int(count.unpriced)
+    return count.model, count.response_model, *amounts, count.duplicate_of, pack_group(count.group) or None
+
+
+def to_row(values: Values) -> Row:
+    """From the columns of ROW."""
+    _, trace_id, span_id, parent_id, start, length, kind, name, step, error, tags, conversation = values[:12]
+    from_judge, paused, top, version, source = values[12:17]
+    count = NOTHING
+    if values[21:] != _NO_COUNT:
+        usage = Usage(*values[23:28]) if values[23:28] != _NO_CLAIM else NO_USAGE
+        count = Count(values[21], values[22], usage, values[28], bool(values[29]), values[30], unpack_group(values[31]))
+    return Row(
+        trace_id.hex(),
+        span_id.hex(),
+        parent_id and parent_id.hex(),
+        start,
+        start + length,
+        kind,
+        name,
+        step,
+        error,
+        split_tags(tags),
+        conversation,
+        bool(from_judge),
+        bool(paused),
+        bool(top),
+        version,
+        None if source is None else unpack_claim(*values[16:21]),
+        count,
+    )
+
+
+def listed(values: Iterable[object]) -> str:
+    """One parameter for `IN (SELECT value FROM json_each(?))`, which has no limit on its length."""
+    return orjson.dumps(list(values)).decode()
+
+
+def select_in(db: sqlite3.Connection, query: str, values: Sequence[Values]) -> Iterator[Values]:
+    """Runs a query that reads from `wanted`, a table of these rows whose columns are column1, column2 and so on."""
+    for start in range(0, len(values), _AT_ONCE):
+        part = values[start : start + _AT_ONCE]
+        marks = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+        yield from db.execute(f"WITH wanted AS (VALUES {marks}) {query}", [value for row in part for value in row])
+
+
+def by_key(db: sqlite3.Connection, keys: Collection[SpanKey]) -> list[Values]:
+    """The columns of ROW for these spans, in no order."""
+    wanted = [(bytes.fromhex(trace_id), bytes.fromhex(span_id)) for trace_id, span_id in keys]
+    joined = "wanted CROSS JOIN trace_rows t ON t.trace_id = column1 CROSS JOIN span_rows s"
+    return list(select_in(db, f"SELECT {ROW} FROM {joined} ON s.trace = t.id AND s.span_id = column2", wanted))
+
+
+def log_ids(db: sqlite3.Connection, keys: Collection[SpanKey]) -> dict[int, SpanKey]:
+    """The ids of these spans' log records, in the order that they arrived."""
+    if not db.execute("SELECT 1 FROM log_rows LIMIT 1").fetchone():
+        return {}
+    wanted = [(bytes.fromhex(trace_id), bytes.fromhex(span_id)) for trace_id, span_id in keys]
+    query = "SELECT id, trace_id, span_id FROM wanted CROSS JOIN log_rows ON trace_id = column1 AND span_id = column2"
+    return {id_: (trace_id.hex(), span_id.hex()) for id_, trace_id, span_id in sorted(select_in(db, query, wanted))}
+
+
+def decode_logs(ids: Mapping[int, SpanKey], lines: Mapping[int, bytes], decoder: Decoder) -> list[LogRecord]:
+    return [decoder.log(lines[record_id], *key) for record_id, key in ids.items()]
+
+
+class Packed(NamedTuple):
+    """Records as they were read. Each is decoded only when its turn comes, since one can hold megabytes."""
+
+    rows: list[tuple[int, Row]]
+    logs: dict[int, SpanKey]
+    lines: dict[int, bytes]
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection, found: Iterable[Values]) -> "Packed":
+        rows = [(values[0], to_row(values)) for values in found]
+        logs = log_ids(db, [row.key for _, row in rows])
+        return cls(rows, logs, read_lines(db, [*(record_id for record_id, _ in rows), *logs]))
+
+    def records(self, decoder: Decoder) -> Iterator[Record]:
+        logs = logs_by_span(decode_logs(self.logs, self.lines, decoder))
+        for record_id, row in self.rows:
+            raw = decoder.span(self.lines[record_id], row.trace_id, row.span_id, row.parent_id, row.start_ns)
+            yield Record(row, raw, logs.get(row.key, ()) if logs else ())

@@ -1,0 +1,86 @@
+"""Running totals for each trace and each hour, so that lists and metrics need not read every span."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from struct import Struct
+
+from spanlab.store.rows import Entry
+from spanlab.store.sqlite.tables import Values
+from spanlab.store.totals import LONGEST_US, Sums
+
+HOUR_NS = 3_600_000_000_000
+_OF_ONE_SPAN = (
+    "1",
+    "s.duplicate_of IS NULL",
+    "s.duplicate_of IS NULL AND s.error IS NOT NULL",
+    "s.duplicate_of IS NULL AND s.kind IN ('llm', 'embedding')",
+    "s.unpriced",
+    "ifnull(s.input_tokens, 0)",
+    "s.input_tokens IS NOT NULL",
+    "ifnull(s.output_tokens, 0)",
+    "s.output_tokens IS NOT NULL",
+    "ifnull(s.cost, 0)",
+    "s.cost IS NOT NULL",
+    f"(s.duplicate_of IS NULL) * min(s.duration_ns / 1000, {LONGEST_US})",
+)
+SUM_SPANS = ", ".join(f"sum({amount})" for amount in _OF_ONE_SPAN)
+SUM_TALLIES = ", ".join(f"sum({name})" for name in Sums._fields)
+
+_SIGNED = ", ".join(f":sign * sum({amount}) AS {name}" for name, amount in zip(Sums._fields, _OF_ONE_SPAN, strict=True))
+_HOURLY = f"""
+    INSERT INTO hourly SELECT s.start_ns / {HOUR_NS}, kind, name, step, ifnull(model, ''), ifnull(response_model, ''),
+        tags, from_judge, {_SIGNED}
+    FROM span_rows s WHERE {{}} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+    ON CONFLICT (hour, kind, name, step, model, response_model, tags, from_judge)
+    DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Sums._fields)}"""
+_TRACES = f"""
+    UPDATE trace_rows SET revision = :revision,
+        {", ".join(f"{name} = trace_rows.{name} + delta.{name}" for name in Sums._fields)}
+    FROM (SELECT trace, {_SIGNED} FROM span_rows s NOT INDEXED WHERE {{}} GROUP BY trace) delta WHERE id = delta.trace"""
+
+FROM_ID = "s.id >= :ids"
+THESE_IDS = "s.id IN (SELECT value FROM json_each(:ids))"
+
+
+def tally(db: sqlite3.Connection, which: str, ids: int | str, sign: int, revision: int) -> None:
+    """Add some spans to the totals, or take them away before they change."""
+    arguments = {"ids": ids, "sign": sign, "revision": revision}
+    db.execute(_HOURLY.format(which), arguments)
+    db.execute(_TRACES.format(which), arguments)
+
+
+_rank = Struct(">?QQ").pack
+DESCRIBE_TRACE = """
+    INSERT INTO trace_rows (
+        id, trace_id, start_ns, end_ns, revision, root, root_rank, input, input_rank, conversation, paused, from_judge
+    ) VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET
+        start_ns = min(start_ns, excluded.start_ns), end_ns = max(end_ns, excluded.end_ns),
+        root = iif(excluded.root_rank < root_rank, excluded.root, root), root_rank = min(root_rank, excluded.root_rank),
+        input = iif(input IS NULL OR excluded.input_rank <= input_rank, excluded.input, input),
+        input_rank = iif(input IS NULL OR excluded.input_rank <= input_rank, excluded.input_rank, input_rank),
+        conversation = ifnull(min(conversation, excluded.conversation), ifnull(conversation, excluded.conversation)),
+        paused = max(paused, excluded.paused), from_judge = min(from_judge, excluded.from_judge)"""
+
+
+def describe_trace(number: int, entries: Sequence[Entry], ids: Iterable[int]) -> Values:
+    """The parameters of DESCRIBE_TRACE: what these spans of one trace say about it."""
+    rows = [entry.row for entry in entries]
+    *rank, span_id, root = min(
+        (row.parent_id is not None, row.start_ns, 2**63 - row.end_ns, row.span_id, id_)
+        for row, id_ in zip(rows, ids, strict=False)
+    )
+    asked = min(((not e.row.top, e.row.start_ns, e.preview) for e in entries if e.preview), default=None)
+    return (
+        number,
+        bytes.fromhex(rows[0].trace_id),
+        min([row.start_ns for row in rows]),
+        max([row.end_ns for row in rows]),
+        root,
+        _rank(*rank) + bytes.fromhex(span_id),
+        asked and asked[2],
+        asked and _rank(asked[0], asked[1], 0),
+        min([row.conversation for row in rows if row.conversation], default=None),
+        int(any(row.paused for row in rows)),
+        int(all(row.from_judge for row in rows)),
+    )
