@@ -1,4 +1,4 @@
-"""A file far larger than the memory that `import` and `export` may use. benchmarks/receiver.py goes to a million spans."""
+"""A file larger than the memory that `import` and `export` may use. benchmarks/receiver.py goes to a million spans."""
 
 import os
 import subprocess

@@ -1,6 +1,5 @@
 import gzip
 import json
-import sqlite3
 import zlib
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -129,12 +128,11 @@ def test_a_busy_receiver_pushes_back_and_recovers(post, receiver, store, request
     assert post(protobuf(Batch(SPANS))).status_code == 200
 
 
-def test_what_the_store_cannot_take_is_not_acknowledged(post, store):
-    assert post(protobuf(Batch(SPANS[:1]))).status_code == 200
-    with closing(sqlite3.connect(store.location, isolation_level=None)) as other:
-        other.execute("CREATE TRIGGER full BEFORE INSERT ON spans BEGIN SELECT RAISE(ABORT, 'disk is full'); END")
-        assert post(protobuf(Batch(SPANS))).status_code == 503
-        other.execute("DROP TRIGGER full")
+def test_what_the_store_cannot_take_is_not_acknowledged(post, store, project):
+    in_the_way = project / ".spanlab"
+    in_the_way.touch()
+    assert post(protobuf(Batch(SPANS))).status_code == 503
+    in_the_way.unlink()
     assert (post(protobuf(Batch(SPANS))).status_code, stored(store)) == (200, exactly(SPANS))
 
 

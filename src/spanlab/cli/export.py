@@ -59,15 +59,17 @@ def export(
     with open_store() as store, fewer_collections():
         trace_ids = tuple(store.trace(prefix).trace_id for prefix in traces) or None
         selection = replace(selection, duplicates=True, trace_ids=trace_ids)
-        if not (total := store.count(selection)):
+        if not store.spans(selection, limit=1):
             raise SpanlabError("There is nothing to export: no stored span matches.")
-        batches = _watched(outgoing(store, selection, logs=not no_logs), total, quiet or not (to_collector or path))
+        batches = outgoing(store, selection, logs=not no_logs)
+        if not quiet and (to_collector or path):
+            batches = _watched(batches, store.count(selection))
         exported = _send(batches, endpoint, protocol, quiet) if to_collector else _write(batches, path, store.location)
     _conclude(exported, quiet)
 
 
-def _watched(batches: Iterable[Batch], total: int, quiet: bool) -> Iterator[Batch]:
-    with progress("Exporting", total, "span", quiet=quiet) as advance:
+def _watched(batches: Iterable[Batch], total: int) -> Iterator[Batch]:
+    with progress("Exporting", total, "span", quiet=False) as advance:
         for batch in batches:
             yield batch
             for _ in batch.spans:
