@@ -29,7 +29,7 @@ for question in ("What should I pack for Oslo?", "What should I pack for Bergen?
 spanlab.flush()
 cases.to_dataset(name="packing").to_file("packing.yaml")
 
-dataset = Dataset.from_file("packing.yaml")
+dataset = Dataset[str, str, dict].from_file("packing.yaml")
 dataset.add_evaluator(EqualsExpected())
 report = dataset.evaluate_sync(lambda question: agent.run_sync(question).output, progress=False)
 print(f"{len(report.cases)} cases in packing.yaml, {report.averages().assertions:.0%} passed")

@@ -20,7 +20,8 @@ class SQLiteExporter(BatchExporter):
         self, path: str | os.PathLike[str] | None = None, *, redact: Patterns = (), capture_content: bool = True
     ) -> None:
         super().__init__(redact=redact, capture_content=capture_content)
-        self.location = find_store(path, usable_config())
+        self._config = usable_config()
+        self.location = find_store(path, self._config)
         self._store: Store | None = None
         self._opening = threading.Lock()
 
@@ -33,7 +34,7 @@ class SQLiteExporter(BatchExporter):
             if self._store is None:
                 from spanlab.store import open_store
 
-                self._store = open_store(self.location)
+                self._store = open_store(self.location, config=self._config)
             return self._store
 
     def shutdown(self) -> None:

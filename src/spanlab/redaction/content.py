@@ -16,15 +16,16 @@ _CONTENT = re.compile(
         |evaluation\.explanation|task\.(?:input|output))
     | (?:input|output)\.(?:value|images) | (?:retrieval|reranker)\.(?:\w*documents|query) | embedding\.embeddings
     | llm\.(?:input_messages|output_messages|prompts|choices|prompt_template|function_call|tools|request\.functions)
-    | llm\.(?!token_count|cost)\w+\.(?:content|messages|system|choices|input|output|instructions|prompt|tools|text|response_format
-        |extra_body|contents|candidates|prediction|data)
+    | llm\.(?!token_count|cost)\w+\.(?:content|messages|system|choices|input|output|instructions|prompt
+        |tools|text|response_format|extra_body|contents|candidates|prediction|data)
     | tool\.(?:description|parameters|json_schema|result) | tool_arguments | tool_response
     | ai\.(?:prompt|values?|embeddings?|schema|documents|toolCall\.(?:args|result|input|output)
         |(?:response|result)\.(?:text|object|toolCalls|reasoning|files))
     | gcp\.vertex\.agent\.(?:tool_call_args|tool_response|data)
     | langfuse\.(?:(?:observation|trace)\.(?:input|output)
         |observation\.metadata\.(?:instructions|tools|response_format|text_format|prompt))
-    | mlflow\.(?:span(?:In|Out)puts|chat\.(?:messages|tools)|chunk\.value) | traceloop\.(?:entity\.(?:input|output)|prompt\.template\w*)
+    | mlflow\.(?:span(?:In|Out)puts|chat\.(?:messages|tools)|chunk\.value)
+    | traceloop\.(?:entity\.(?:input|output)|prompt\.template\w*)
     | pydantic_ai\.(?:all_messages|instructions) | all_messages_events | model_request_parameters | logfire\.msg
     | crew_(?:agents|tasks|inputs) | task_description | formatted_(?:description|expected_output)
     | final_result | system_prompt | instructions | events | embeddings | tools | inputs? | outputs? | prompt
@@ -43,7 +44,7 @@ _PAYLOADS = frozenset(
     }
 )
 # On any other span these hold a function's arguments or result, where even a `model` is the user's own data.
-_MODEL_PAYLOADS = _PAYLOADS | {"input.value", "output.value", "mlflow.spanInputs"}
+_MODEL_PAYLOADS = _PAYLOADS | {"input.value", "output.value", "mlflow.spanInputs", "mlflow.spanOutputs"}
 _MODEL_KINDS = ("LLM", "EMBEDDING", '"LLM"', '"CHAT_MODEL"', '"EMBEDDING"')
 _SETTINGS = re.compile(
     r"model(?:_name|_version)?|usage(?:_metadata)?|stream|temperature|top_[pk]|seed|n|max_\w*tokens|\w+_penalty"

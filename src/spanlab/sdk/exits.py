@@ -64,6 +64,9 @@ def may_end_unannounced() -> bool:
 def _install_hooks() -> None:
     atexit.register(_shut_down)
     if hasattr(os, "register_at_fork"):
+        # Hooks run last first. The store's must follow ours, or it would hold a lock that a batch in progress needs.
+        import spanlab.store.sqlite.connection  # noqa: F401
+
         os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)
 
 
