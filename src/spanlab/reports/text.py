@@ -1,6 +1,6 @@
 """Numbers and users' text, made fit to show."""
 
-from spanlab.model import Json, as_text
+from spanlab.model import Json, as_text, iso_time
 from spanlab.model.printing import printable as printable
 
 UNKNOWN = "-"
@@ -43,3 +43,8 @@ def tokens(sent: int | None, received: int | None) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 span`, `2,000 spans`."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def short_time(time_ns: int) -> str:
+    """To the second, in UTC."""
+    return iso_time(time_ns)[:19].replace("T", " ")

@@ -1,0 +1,146 @@
+"""Commands that show what the store holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, fields, replace
+from itertools import chain
+from typing import TextIO, TypeVar, get_args
+
+import click
+
+from spanlab.cli.options import Decorator, limit_option, selection_options, stack, store_options
+from spanlab.cli.output import Output, output_options
+from spanlab.model import Json
+from spanlab.reports import lists
+from spanlab.reports.tables import write_csv, write_json
+from spanlab.store import Group, Selection, Store, open_store
+from spanlab.store.backend import Grouping
+from spanlab.store.selection import SPAN_COLUMNS, TRACE_COLUMNS
+
+T = TypeVar("T")
+_listing = stack(selection_options(), output_options(), store_options)
+
+
+def _sort_option(columns: Sequence[str]) -> Decorator:
+    choice = click.Choice(columns, case_sensitive=False)
+    return click.option("--sort", type=choice, default="start", help="Largest first by this column.")
+
+
+@click.command()
+@limit_option()
+@_sort_option(SPAN_COLUMNS)
+@_listing
+def spans(limit: int | None, sort: str, selection: Selection, output: Output) -> None:
+    """List spans, newest first. A table hides duplicates of a model call; JSON and CSV keep them."""
+    with open_store() as store:
+        chosen = replace(selection, duplicates=output.format != "table")
+        found = _or_explain(store.iter_spans(chosen, limit=limit, order=f"-{sort}"), store, output)
+        with output.open() as file:
+            if output.format != "table":
+                from spanlab.reports.records import SPAN_FIELDS, span_record
+
+                _write_records(file, output, SPAN_FIELDS, map(span_record, found or ()))
+            elif found:
+                lists.write_spans(file, found, full_ids=output.verbose)
+
+
+@click.command()
+@limit_option()
+@_sort_option(TRACE_COLUMNS)
+@_listing
+def traces(limit: int | None, sort: str, selection: Selection, output: Output) -> None:
+    """List the traces in which a span matches, newest first. A cost with a star leaves out unpriced calls."""
+    with open_store() as store:
+        found = _or_explain(store.iter_summaries(selection, limit=limit, order=f"-{sort}"), store, output)
+        with output.open() as file:
+            if output.format != "table":
+                from spanlab.reports.records import TRACE_FIELDS, summary_record
+
+                _write_records(file, output, TRACE_FIELDS, map(summary_record, found or ()))
+            elif found:
+                lists.write_traces(file, found, full_ids=output.verbose)
+
+
+@click.command()
+@click.argument("span_id", metavar="ID")
+@output_options(("table", "json"))
+@store_options
+def span(span_id: str, output: Output) -> None:
+    """Show one span in full. ID is any unique prefix of its id."""
+    from spanlab.reports.records import full_span_record
+    from spanlab.reports.spans import write_span
+
+    with open_store() as store:
+        found = store.span(span_id)
+        children = store.trace(found.trace_id).children(found)
+        scores = store.scores(trace_id=found.trace_id, span_id=found.span_id, limit=50)
+    with output.open() as file:
+        if output.format == "json":
+            write_json(file, full_span_record(found, children))
+        else:
+            write_span(file, found, children, scores, verbose=output.verbose)
+
+
+@click.command()
+@click.argument("trace_id", metavar="ID")
+@output_options()
+@store_options
+def trace(trace_id: str, output: Output) -> None:
+    """Show one trace as a tree. ID is any unique prefix of its id, or of one of its spans' ids."""
+    from spanlab.reports.records import SPAN_FIELDS, span_record, trace_record
+    from spanlab.reports.spans import write_trace
+
+    with open_store() as store:
+        found = store.trace(trace_id)
+    with output.open() as file:
+        if output.format == "json":
+            write_json(file, trace_record(found))
+        elif output.format == "csv":
+            _write_records(file, output, SPAN_FIELDS, (span_record(member) for _, member in found.walk()))
+        else:
+            write_trace(file, found, verbose=output.verbose)
+
+
+@click.command()
+@_listing
+def count(selection: Selection, output: Output) -> None:
+    """Print the number of stored spans, duplicates included."""
+    with open_store() as store, output.open() as file:
+        click.echo(store.count(selection), file)
+
+
+@click.command()
+@click.option(
+    "--by", type=click.Choice(get_args(Grouping), case_sensitive=False), default="kind", help="How to group the totals."
+)
+@_listing
+def metrics(by: Grouping, selection: Selection, output: Output) -> None:
+    """Total the spans, errors, model calls, tokens and cost. Each model call counts once."""
+    with open_store() as store:
+        totals = store.metrics(selection, by=by)
+        _or_explain(range(totals.spans), store, output)
+    with output.open() as file:
+        if output.format == "json":
+            write_json(file, asdict(totals))
+        elif output.format == "csv":
+            _write_records(file, output, [field.name for field in fields(Group)], map(asdict, totals.groups))
+        elif totals.spans:
+            lists.write_metrics(file, totals, by)
+
+
+def _or_explain(items: Iterable[T], store: Store, output: Output) -> Iterator[T] | None:
+    """The items or, after saying why there are none, None."""
+    remaining = iter(items)
+    for first in remaining:
+        return chain([first], remaining)
+    if held := store.count():
+        output.say(f"Nothing matches among the {held:,} spans in {store}.")
+    else:
+        output.say(f"No spans in {store} yet. Try `spanlab demo`, `spanlab run -- python app.py` or `spanlab import`.")
+    return None
+
+
+def _write_records(file: TextIO, output: Output, names: Sequence[str], records: Iterator[dict[str, Json]]) -> None:
+    if output.format == "json":
+        write_json(file, records)
+    else:
+        write_csv(file, names, ([record[name] for name in names] for record in records))

@@ -1,0 +1,131 @@
+"""Rows as a terminal table, CSV or JSON. Each writes as it goes, and users' text stays text."""
+
+import csv
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple, TextIO
+
+import click
+import orjson
+
+from spanlab.model import Json, as_text
+from spanlab.reports.text import UNKNOWN, one_line, printable
+
+_MEASURED_ROWS = 200
+_NARROWEST = 8
+_GAP = "  "
+_FIGURE = re.compile(r"[-+<$]*\d[\d,.]*(%|x| ?m?s| → [-\d,]+|m \d\ds|h \d\dm| ?/ ?[\d,]+)?\*?")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+
+
+class Styled(NamedTuple):
+    """A cell in one of click's colours, or `dim`."""
+
+    text: str
+    colour: str
+
+
+def paint(text: str, colour: str) -> str:
+    return click.style(text, **{colour: True}) if colour in ("dim", "bold") else click.style(text, fg=colour)  # type: ignore[arg-type]
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def fitted(text: str, width: int, *, right: bool = False) -> str:
+    """Exactly `width` terminal cells."""
+    spare = width - width_of(text)
+    if spare < 0:
+        from rich.cells import set_cell_size
+
+        return set_cell_size(text, width - 1) + "…"
+    return " " * spare + text if right else text + " " * spare
+
+
+def terminal_width(file: TextIO) -> int:
+    """A pipe or a file is given plenty, unless COLUMNS says otherwise."""
+    return shutil.get_terminal_size((160, 24) if not file.isatty() else (100, 24)).columns
+
+
+def write_table(
+    file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]], *, whole: Sequence[int] = ()
+) -> None:
+    """Figures are set to the right. The widest text is cut to fit the terminal, but never a column in `whole`."""
+    cells = ([_cell(value) for value in row] for row in rows)
+    first = list(islice(cells, _MEASURED_ROWS))
+    columns = [[row[index].text for row in first] for index in range(len(headings))]
+    figures = [all(_FIGURE.fullmatch(text) or text in (UNKNOWN, "") for text in column) for column in columns]
+    figures = [flag and index not in whole and any(columns[index]) for index, flag in enumerate(figures)]
+    widths = [max(map(width_of, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
+    flexible = [index for index, figure in enumerate(figures) if not figure and index not in whole]
+    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - terminal_width(file)):
+        widest = max(flexible, key=widths.__getitem__, default=None)
+        if widest is None or widths[widest] <= _NARROWEST:
+            break
+        widths[widest] -= 1
+    colours = file.isatty()
+    for row in chain([[Styled(heading, "bold") for heading in headings]], first, cells):
+        line = []
+        for (text, colour), width, figure in zip(row, widths, figures, strict=True):
+            shown = text.rjust(width) if figure else fitted(text, width)
+            line.append(paint(shown, colour) if colour and colours else shown)
+        file.write(_GAP.join(line).rstrip() + "\n")
+
+
+def _cell(value: object) -> Styled:
+    if isinstance(value, Styled):
+        return Styled(one_line(value.text), value.colour)
+    return Styled(UNKNOWN if value is None else one_line(value if isinstance(value, str) else str(value)), "")
+
+
+def write_csv(file: TextIO, headings: Iterable[str], rows: Iterable[Iterable[Json]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerows(map(_inert, row) for row in chain([headings], rows))
+
+
+def _inert(value: Json) -> object:
+    """A spreadsheet would run text that begins like a formula, so that gets an apostrophe."""
+    if isinstance(value, int | float):
+        return value
+    text = printable(as_text(value))
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t")
+    return f"'{text}" if formula and not _NUMBER.fullmatch(text) else text
+
+
+def write_json(file: TextIO, value: Json) -> None:
+    """An iterator is written as a list, one item a line."""
+    if not isinstance(value, Iterator):
+        file.write(_json(value, orjson.OPT_INDENT_2) + "\n")
+        return
+    separator = "[\n"
+    for item in value:
+        file.write(separator + _json(item, 0))
+        separator = ",\n"
+    file.write("[]\n" if separator == "[\n" else "\n]\n")
+
+
+_OBEYED = re.compile("[\x7f-\x9f]")
+
+
+def _json(value: Json, option: int) -> str:
+    try:
+        text = orjson.dumps(value, default=_plain, option=option | orjson.OPT_NON_STR_KEYS).decode()
+    except orjson.JSONEncodeError:  # an integer past 64 bits, or very deep nesting
+        return json.dumps(value, default=_plain, indent=2 if option else None)
+    return text if text.isascii() else _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _plain(value: Any) -> Json:
+    if isinstance(value, bytes):
+        from base64 import b64encode
+
+        return b64encode(value).decode()
+    return list(value) if isinstance(value, tuple | set | frozenset) else str(value)
