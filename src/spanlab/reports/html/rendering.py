@@ -1,0 +1,96 @@
+"""Fills templates. A page is either served by the dashboard or stands alone as one file."""
+
+import base64
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from spanlab.model import KINDS
+from spanlab.reports import run_words, text
+from spanlab.reports.html import values
+
+_NOTHING_ELSE = "default-src 'none'; img-src data:; base-uri 'none'"
+SERVED_POLICY = (
+    f"{_NOTHING_ELSE}; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where a page is shown, which decides what it can link to and how much text it holds."""
+
+    served: bool
+    held: Collection[str] = ()
+    """The traces that a standalone file carries."""
+
+    @property
+    def longest(self) -> int:
+        return 200_000 if self.served else 20_000
+
+    @property
+    def longest_attribute(self) -> int:
+        """A file would otherwise repeat a conversation's whole history for each of its calls."""
+        return self.longest if self.served else 300
+
+    def link(self, trace_id: str | None, span_id: str | None = None) -> str | None:
+        if trace_id and self.served:
+            return f"/traces/{quote(trace_id, safe='')}" + (f"?span={quote(span_id, safe='')}" if span_id else "")
+        return f"#{trace_id}" + (f"/{span_id}" if span_id else "") if trace_id in self.held else None
+
+
+SERVED = Site(served=True)
+
+
+def render(template: str, site: Site, **context: object) -> str:
+    return _environment().get_template(template).render(context, site=site)
+
+
+@cache
+def asset(name: str) -> str:
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+@cache
+def digest(name: str) -> str:
+    return base64.b64encode(hashlib.sha256(asset(name).encode()).digest()).decode()
+
+
+def _standalone_policy() -> str:
+    allowed = f"script-src 'sha256-{digest('script.js')}'; style-src 'sha256-{digest('style.css')}'"
+    return f"{_NOTHING_ELSE}; {allowed}; form-action 'none'"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        line=text.one_line,
+        duration=text.duration,
+        dollars=text.dollars,
+        number=text.number,
+        counted=text.counted,
+        score=run_words.score_text,
+        percent=run_words.percent,
+        shown=values.shown,
+        picture=values.picture,
+        moment=values.moment,
+        compact=values.compact,
+        class_name=lambda value: type(value).__name__,
+    )
+    environment.globals.update(
+        KINDS=KINDS, words=run_words, tokens=text.tokens, asset=asset, digest=digest, policy=_standalone_policy
+    )
+    return environment

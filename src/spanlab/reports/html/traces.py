@@ -1,0 +1,163 @@
+"""A trace as a waterfall, and each of its spans as a detail panel."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from spanlab.model import Message, Score, Span, Trace
+from spanlab.reports.html.rendering import Site, render
+from spanlab.reports.text import duration, one_line
+
+MOST_CHARACTERS = 40_000_000
+"""Of traces in one standalone file, which a browser must still open quickly."""
+_DEEPEST = 12
+
+
+class Step(NamedTuple):
+    """A row of the waterfall. `left` and `width` are percentages of the trace's duration."""
+
+    span_id: str
+    level: int
+    classes: str
+    label: str
+    hint: str
+    time: str
+    left: float
+    width: float
+    parent: bool
+
+
+class Chat(NamedTuple):
+    """A model call's messages. `left_out` counts those that the call before it already shows."""
+
+    system: str | None
+    left_out: int
+    earlier: Sequence[Message]
+    latest: Sequence[Message]
+    reply: Message | None
+
+
+class Panel(NamedTuple):
+    span: Span
+    chat: Chat | None
+    children: Sequence[Span]
+    scores: Sequence[Score]
+
+
+@dataclass(frozen=True)
+class TraceView:
+    trace: Trace
+    scores: Sequence[Score] = ()
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """A span that only records a call again is left out, and its children take its place."""
+        trace = self.trace
+        start, scale = trace.start_ns, 100 / max(trace.duration_ms * 1e6, 1)
+        placed: list[tuple[int, Span]] = []
+        levels = [0]
+        for depth, span in trace.walk():
+            listed = span.duplicate_of is None or span is trace.root
+            levels[depth + 1 :] = [levels[depth] + listed]
+            if listed:
+                placed.append((levels[depth], span))
+        return [
+            Step(
+                span.span_id,
+                level + 1,
+                f"{span.kind} d{min(level, _DEEPEST)}" + (" failed" if span.error is not None else ""),
+                label(span),
+                _hint(span),
+                duration(span.duration_ms),
+                min(round((span.raw.start_ns - start) * scale, 2), 99.4),
+                max(round(span.duration_ms * 1e6 * scale, 2), 0.6),
+                following > level,
+            )
+            for (level, span), following in zip(placed, [*(level for level, _ in placed[1:]), 0], strict=True)
+        ]
+
+    @property
+    def kinds(self) -> set[str]:
+        return {span.kind for span in self.trace.spans}
+
+    @cached_property
+    def _scores(self) -> dict[str, list[Score]]:
+        by_span = defaultdict(list)
+        for score in latest_scores(self.scores):
+            by_span[score.span_id or self.trace.root.span_id].append(score)
+        return by_span
+
+    @property
+    def verdict(self) -> Score | None:
+        """The label that a person last gave the whole run."""
+        return next((s for s in reversed(self.scores) if s.source == "human" and s.span_id is None), None)
+
+    def panel(self, span: Span, previous: Span | None = None) -> Panel:
+        """An agent shows the conversation as its last model call had it."""
+        chat = None
+        if span.kind == "llm":
+            chat = _chat(span, previous)
+        elif span.kind == "agent" or span is self.trace.root:
+            calls = [s for _, s in self.trace.walk(span) if s.kind == "llm" and s.is_model_call and s.content_captured]
+            if last := max(calls, key=lambda call: call.raw.start_ns, default=None):
+                chat = Chat(last.system, 0, (), last.messages, last.reply)
+        return Panel(span, chat, self.trace.children(span), self._scores.get(span.span_id, ()))
+
+    def panels(self) -> Iterator[Panel]:
+        """Every span's, for a file. Each model call holds only what the one before it did not."""
+        previous = None
+        for span in self.trace.spans:
+            yield self.panel(span, previous)
+            previous = span if span.kind == "llm" and span.is_model_call else previous
+
+
+def label(span: Span) -> str:
+    return one_line((span.model if span.kind in ("llm", "embedding") else None) or span.step or span.name, 80)
+
+
+def latest_scores(scores: Iterable[Score]) -> list[Score]:
+    """Of scores that come oldest first: the last that each metric gave each item."""
+    return list({(s.trace_id, s.span_id, s.suite, s.name, s.source): s for s in scores}.values())
+
+
+def carried(traces: Iterable[Trace], scores: Iterable[Score]) -> dict[str, str]:
+    """The markup of as many traces as fit in a standalone file, by id."""
+    by_trace = defaultdict(list)
+    for score in scores:
+        by_trace[score.trace_id].append(score)
+    markup, room = {}, MOST_CHARACTERS
+    for trace in traces:
+        view = TraceView(trace, by_trace[trace.trace_id])
+        markup[trace.trace_id] = render("parts/carried.html", Site(False, {trace.trace_id}), view=view)
+        if (room := room - len(markup[trace.trace_id])) < 0:
+            break
+    return markup
+
+
+def _hint(span: Span) -> str:
+    if span.error is not None:
+        return one_line(span.error, 70)
+    if span.kind == "llm":
+        return one_line(span.output or ", ".join(f"→ {call.name}" for call in span.tool_calls), 70)
+    given = span.input
+    if isinstance(given, dict) and len(given) == 1:
+        (given,) = given.values()
+    return one_line(given or None, 70)
+
+
+def _chat(call: Span, previous: Span | None) -> Chat | None:
+    if not call.content_captured:
+        return None
+    messages = call.messages
+    new = len(messages)
+    while new and messages[new - 1].role != "assistant":
+        new -= 1
+    # A tool's result means little without the request for it.
+    new -= 0 < new < len(messages) and messages[new].role == "tool"
+    if previous and previous.messages and previous.system == call.system:
+        shared = len(previous.messages)
+        if shared <= new and messages[:shared] == previous.messages:
+            return Chat(None, shared, messages[shared:new], messages[new:], call.reply)
+    return Chat(call.system, 0, messages[:new], messages[new:], call.reply)

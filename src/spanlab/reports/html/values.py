@@ -1,0 +1,59 @@
+"""Users' values as a page shows them. Nothing here lets their text become markup or an address to fetch."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import datetime
+
+import orjson
+from markupsafe import Markup, escape
+
+from spanlab.model import Json, Media, as_text, iso_time
+from spanlab.reports.text import printable
+
+_ONE_LINE = 72
+_KEY = re.compile(r"^( +)(&#34;.{0,200}?&#34;)(?=: )", re.MULTILINE)
+_PICTURES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
+
+
+def shown(value: Json, longest: int) -> Markup:
+    """Prose as it is, and JSON indented, whether it was recorded as a value or as text."""
+    text = as_text(value)
+    indented = _indented(text) if _ONE_LINE < len(text) <= longest and text[0] in "[{" else None
+    if indented is not None:
+        return Markup('<code class="json">{}</code>').format(
+            Markup(_KEY.sub(r"\1<i>\2</i>", str(escape(printable(indented)))))
+        )
+    rest = Markup('<em class="cut">… and {:,} more characters</em>').format(len(text) - longest)
+    return escape(printable(text[:longest])) + (rest if len(text) > longest else "")
+
+
+def _indented(text: str) -> str | None:
+    # The standard parser keeps long integers exact, and orjson then refuses them, so no digit is ever changed.
+    with suppress(ValueError, TypeError, RecursionError):
+        return orjson.dumps(json.loads(text, parse_constant=str), option=orjson.OPT_INDENT_2).decode()
+    return None
+
+
+def picture(media: Media) -> str | None:
+    """A `data:` address for an image that the span itself holds."""
+    kind = (media.mime_type or "image/png").lower()
+    if media.modality == "image" and kind in _PICTURES and media.data and _BASE64.fullmatch(media.data):
+        return f"data:{kind};base64,{media.data}"
+    return None
+
+
+def moment(time: int | str, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """Nanoseconds or ISO 8601, in UTC."""
+    return datetime.fromisoformat(iso_time(time) if isinstance(time, int) else time).strftime(form)
+
+
+def compact(value: float | None) -> str:
+    """`950`, `12.4k`, `3.1M`."""
+    if value is None:
+        return "-"
+    for size, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
+        if abs(value) >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}"
