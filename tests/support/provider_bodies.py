@@ -131,6 +131,7 @@ def _response(turn, request, number):
         "status": "incomplete" if turn.truncated else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if turn.truncated else None,
         "error": None,
+        "instructions": request.get("instructions"),
         "output": output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",

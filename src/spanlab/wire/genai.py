@@ -18,7 +18,12 @@ def genai_messages(messages: Iterable[Message]) -> Json:
 
 
 def genai_tools(tools: Iterable[ToolDefinition]) -> Json:
-    return [present(type="function", name=t.name, description=t.description, parameters=t.parameters) for t in tools]
+    return [{"type": "function", **tool_fields(tool)} for tool in tools]
+
+
+def tool_fields(tool: ToolDefinition) -> dict[str, Json]:
+    """The fields that the conventions and both of OpenAI's APIs give a function."""
+    return present(name=tool.name, description=tool.description, parameters=tool.parameters, strict=tool.strict)
 
 
 def genai_part(part: Part) -> Json:

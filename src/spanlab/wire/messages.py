@@ -73,7 +73,8 @@ def read_tool(value: Json) -> ToolDefinition | None:
     if not name or (outer.get("type") not in (None, "function") and "input_schema" not in fields):
         return None
     schema = first_of(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
-    return ToolDefinition(name, string_of(fields.get("description")), schema)
+    strict = fields.get("strict")
+    return ToolDefinition(name, string_of(fields.get("description")), schema, strict if type(strict) is bool else None)
 
 
 def read_tools(value: Json) -> tuple[ToolDefinition, ...]:

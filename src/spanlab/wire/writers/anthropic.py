@@ -43,7 +43,9 @@ def conversation(prompt: Prompt) -> Json:
 
 def tool(definition: ToolDefinition) -> Json:
     schema = definition.parameters or {"type": "object"}
-    return present(name=definition.name, description=definition.description, input_schema=schema)
+    return present(
+        name=definition.name, description=definition.description, input_schema=schema, strict=definition.strict
+    )
 
 
 def body(reply: Reply) -> Json:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from spanlab.model import Json, Media, Message, OtherPart, Part, Prompt, Reasoning, Text, ToolDefinition, ToolResult
 from spanlab.wire.bodies import Reply
-from spanlab.wire.shapes import present
+from spanlab.wire.genai import tool_fields
 from spanlab.wire.writers import common
 
 
@@ -26,8 +26,7 @@ def conversation(prompt: Prompt) -> Json:
 
 
 def tool(definition: ToolDefinition) -> Json:
-    function = present(name=definition.name, description=definition.description, parameters=definition.parameters)
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": tool_fields(definition)}
 
 
 def body(reply: Reply) -> Json:

@@ -52,7 +52,7 @@ def openai_usage(usage: Usage, sent: str, written: str) -> Json:
         "total_tokens": usage.total_tokens,
         f"{sent}_tokens_details": {
             "cached_tokens": usage.cache_read_tokens or 0,
-            **({} if usage.cache_write_tokens is None else {"cache_write_tokens": usage.cache_write_tokens}),
+            "cache_write_tokens": usage.cache_write_tokens or 0,
         },
         f"{written}_tokens_details": {"reasoning_tokens": usage.reasoning_tokens or 0},
     }

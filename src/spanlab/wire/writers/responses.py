@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spanlab.model import Json, Media, OtherPart, Part, Prompt, Reasoning, Text, ToolCall, ToolDefinition, ToolResult
 from spanlab.wire.bodies import Reply
+from spanlab.wire.genai import tool_fields
 from spanlab.wire.shapes import present
 from spanlab.wire.writers import common
 
@@ -40,8 +41,7 @@ def conversation(prompt: Prompt) -> Json:
 
 
 def tool(definition: ToolDefinition) -> Json:
-    named = present(type="function", name=definition.name, description=definition.description)
-    return named | {"parameters": definition.parameters}
+    return {"type": "function", "parameters": None, **tool_fields(definition)}
 
 
 def body(reply: Reply) -> Json:
