@@ -36,15 +36,15 @@ class RunningMean:
         self._sum = self._squares = 0.0
         self._pass_fail = True
 
-    def add(self, repeats: Sequence[float]) -> None:
-        """One case's scores. A case with none is left out."""
+    def add(self, repeats: Sequence[float], times: int = 1) -> None:
+        """One case's scores, or those of several alike. A case with none is left out."""
         if not repeats:
             return
         mean = sum(repeats) / len(repeats)
-        self.cases += 1
-        self.runs += len(repeats)
-        self._sum += mean
-        self._squares += mean * mean
+        self.cases += times
+        self.runs += len(repeats) * times
+        self._sum += mean * times
+        self._squares += mean * mean * times
         self._pass_fail = self._pass_fail and all(value in (0, 1) for value in repeats)
 
     def estimate(self) -> Estimate | None:
