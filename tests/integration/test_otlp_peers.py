@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import grpc
 import pytest
-from tests.support.components import conda_program, debian_program, free_port, npm_folder
 
 from spanlab.exporters import otlp_sender
 from spanlab.formats.signals import GRPC_SERVICES
 from spanlab.model import Batch, Event, Link, Score
 from spanlab.store import open_store
 from tests.support.collector import Collector, Serve
+from tests.support.components import conda_program, debian_program, free_port, npm_folder
 from tests.support.telemetry import START, numbered
 
 ATTRIBUTES = {"yes": True, "n": -(2**63), "nan": float("nan"), "raw": b"\0", "mixed": [1, "a", None], "map": {"a": {}}}
@@ -117,7 +117,7 @@ provider.forceFlush().then(() => provider.shutdown());
 def test_nodes_exporter_delivers(cli, flavour):
     packages = ("sdk-trace-base", "exporter-trace-otlp-http", "exporter-trace-otlp-proto", "api")
     folder = npm_folder("otlp-sender", *(f"@opentelemetry/{package}" for package in packages))
-    with Serve(SPANLAB_TOKEN="t0ken") as serve:
+    with Serve("--no-dashboard", SPANLAB_TOKEN="t0ken") as serve:
         subprocess.run(["node", "-e", NODE_PROGRAM, flavour, f"{serve.url}/v1/traces"], cwd=folder, check=True)
     (span,) = json.loads(cli("spans", "--format", "json").stdout)
     assert (span["kind"], span["model"], span["input_tokens"]) == ("llm", "gpt-4o", 12)
