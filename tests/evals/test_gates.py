@@ -77,7 +77,7 @@ def test_a_baseline_fails_only_on_a_drop_that_the_evidence_supports(cli, project
     )
     sums(wrong=3)
     (gate,) = run_json(cli, "eval", "--baseline", FORMAT_1)["gates"]
-    assert gate["detail"] == "no drop that the evidence supports; one of about 20 points would have shown"
+    assert gate["detail"] == "no drop that the evidence supports; one of about 19 points would have shown"
     sums(wrong=9)
     (gate,) = run_json(cli, "eval", "--baseline", "base.json", "--save-baseline", "base.json", exit_code=5)["gates"]
     assert gate["detail"] == "sums/EqualsExpected fell from 1.000 to 0.700"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import (
+    ArgumentCorrectness,
     Contains,
     EvaluationReason,
     MaxModelRequests,
@@ -185,8 +186,26 @@ def test_upstream_counts_a_call_that_two_instrumentors_recorded_once():
     "framework", ["pydantic-ai-v2", "pydantic-ai-v5", "openinference-langchain", "vercel-ai-5", "vercel-ai-7"]
 )
 def test_one_suite_gives_the_same_verdicts_on_every_framework(framework):
-    trace = corpus.trace(framework, "agent")
-    print([(s.step, s.input, s.error) for s in trace.tool_calls], trace.output)
+    passing = [
+        expect_completed(),
+        expect_ordered("get_weather", "book_hotel"),
+        ToolCorrectness(["get_weather"]),
+        TrajectoryMatch(["get_weather", "book_hotel"], order="exact", include_failed=True),
+        ArgumentCorrectness("get_weather", {"days": 6}),
+        MaxToolCalls(2),
+        MaxModelRequests(3),
+        Contains("Kyoto"),
+    ]
+    failing = [
+        expect_not_visited("book_hotel"),
+        expect_ordered("book_hotel", "get_weather"),
+        ToolCorrectness(["get_weather", "book_hotel"]),
+        ArgumentCorrectness("get_weather", {"days": 7}),
+        MaxToolCalls(1),
+        MaxModelRequests(2),
+    ]
+    run = spanlab.score(corpus.trace(framework, "agent"), passing + failing)
+    assert [score.passed for score in run.scores] == [True] * len(passing) + [False] * len(failing)
 
 
 def test_our_evaluators_run_under_upstream():

@@ -1,5 +1,6 @@
 """Stores and suite files for the tests of evaluation."""
 
+import itertools
 import json
 import secrets
 import textwrap
@@ -9,6 +10,7 @@ from pathlib import Path
 from spanlab.model import Batch, RawSpan
 from spanlab.store import open_store
 
+_ORDER = itertools.count(1)
 IMPORTS = """\
 import spanlab
 from pydantic_evals import Case
@@ -23,7 +25,7 @@ def write(path, source, imports=IMPORTS):
 
 
 def new_span(name, attributes, parent=None, *, ms=100, **fields):
-    start = time.time_ns() - 10**10 if parent is None else parent.start_ns + 1000
+    start = time.time_ns() - 10**10 if parent is None else parent.start_ns + 1000 * next(_ORDER)
     ids = (parent.trace_id if parent else secrets.token_hex(16), secrets.token_hex(8), parent and parent.span_id)
     return RawSpan(*ids, name, start, start + ms * 10**6, attributes, **fields)
 

@@ -63,7 +63,9 @@ def evals(
             return
         # Only the table is cut short by default: a file that silently lacks scores would mislead.
         asked = ctx.get_parameter_source("limit") is not click.core.ParameterSource.DEFAULT
-        scores = [s for s in store.scores(run_id=run.run_id, name=name) if not failed or s.passed is False or s.error]
+        scores = [
+            s for s in store.iter_scores(run_id=run.run_id, name=name) if not failed or s.passed is False or s.error
+        ]
         write_outputs(output, reports, _writers(run, store, scores[:limit] if asked else scores, limit, output))
 
 

@@ -9,6 +9,7 @@ from typing import Self
 
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.gating import write_outputs
 from spanlab.cli.output import Output, say
 from spanlab.cli.progress import progress
@@ -49,13 +50,14 @@ class Invocation:
         self.store = open_store()
         self._log = RunLog(self.kind, self.store)
         self.scoring = Scoring(self.store, self._log.run_id, None, self.force, self.skip_judges, concurrency)
+        self._working = ExitStack()
+        self._working.enter_context(fewer_collections())
         # What a task or a suite file prints must not land in the middle of a JSON report.
-        self._printing = ExitStack()
-        self._printing.enter_context(redirect_stdout(sys.stderr))
+        self._working.enter_context(redirect_stdout(sys.stderr))
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self._printing.close()
+        self._working.close()
         self.store.close()
         if isinstance(error, KeyboardInterrupt):
             say("Interrupted. The scores so far are saved, and the next run reuses them.")
@@ -70,7 +72,7 @@ class Invocation:
     def run(self, plans: Sequence[Plan], data_folder: Path | None = None) -> None:
         if self.dry_run:
             forecasts = [plan.forecast() for plan in plans]
-            self._printing.close()
+            self._working.close()
             with self.output.open() as file:
                 write_forecasts(file, forecasts, self.output.format)
             self._say_cache(sum(one.cached for one in forecasts), sum(one.to_score for one in forecasts))
@@ -78,7 +80,7 @@ class Invocation:
                 raise self._no_data(plans, data_folder)
             return
         report = run_plans(plans, self._log, self.gates, lambda plan, results: _watched(plan, results, self.output))
-        self._printing.close()
+        self._working.close()
         results = write_results(report, self.store) if report.items else None
         if report.items or self.reports or self.output.format != "table":
             write_outputs(self.output, self.reports, run_writers(report, self.store, verbose=self.output.verbose))
@@ -93,11 +95,11 @@ class Invocation:
     def _say_cache(self, reused: int, new: int | None) -> None:
         if self.cache_stats:
             use = f"{counted(reused, 'score')} reused" + ("" if new is None else f", {new:,} to make")
-            say(f"Cache: {counted(self.store.cache_size(), 'item')} in {self.store.location}; {use}")
+            say(f"Cache: {counted(self.store.cache_size(), 'item')} in {self.store}; {use}")
 
     def _no_data(self, plans: Sequence[Plan], data_folder: Path | None) -> SpanlabError:
         held = next((plan.source.count() for plan in plans if isinstance(plan, StoredPlan)), 0)
-        place = data_folder or self.store.location
+        place = data_folder or self.store
         found = f"none of the {counted(held, 'span')} in {place} is selected" if held else f"{place} holds no spans"
         advice = "Check the kinds, tags and times, or record" if held else "Record"
         how = "`spanlab run -- python app.py`, `spanlab import FILE` or `spanlab demo`"

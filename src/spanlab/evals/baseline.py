@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from spanlab.evals.budget import figures_of
 from spanlab.evals.rows import parse_json, read_text
-from spanlab.evals.tally import MetricTally, Tally
 from spanlab.exporters.dataset_files import replacing
 from spanlab.model import NotFoundError, SpanlabError, UsageError
 from spanlab.model.report import Change
 from spanlab.stats import Difference, case_differences, paired_test, regression_test, unpaired_test
 from spanlab.store import open_store
+
+if TYPE_CHECKING:
+    from spanlab.evals.tally import MetricTally, Tally
 
 FORMAT = 1
 MOST_SCORES = 100_000_000
@@ -52,7 +54,7 @@ class Snapshot(BaseModel):
     suites: dict[str, SuiteSnapshot]
 
     @classmethod
-    def of(cls, tallies: Mapping[str, Tally], run_id: str | None = None) -> "Snapshot":
+    def of(cls, tallies: Mapping[str, "Tally"], run_id: str | None = None) -> "Snapshot":
         suites = {
             name: SuiteSnapshot(
                 items=tally.items,
@@ -88,7 +90,7 @@ def _seen(difference: Difference) -> float | None:
     return difference.detectable if difference.detectable < 1 else None
 
 
-def _sample(metric: MetricTally) -> Sample:
+def _sample(metric: "MetricTally") -> Sample:
     """Sorted, so that a committed file changes only where a score does."""
     if not metric.by_case:
         return Sample(counts=dict(sorted(metric.values.items())))

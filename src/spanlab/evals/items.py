@@ -114,8 +114,8 @@ class Scored(NamedTuple):
 class StoredItem(Item):
     """Known by its ids and revisions alone, and read only if some score is not in the cache."""
 
-    def __init__(self, reader: "_Reader", trace_id: str, span_id: str | None, revision: int, whole: int) -> None:
-        self.trace_id, self.span_id, self.revision, self.trace_revision = trace_id, span_id, revision, whole
+    def __init__(self, reader: "_Reader", trace_id: str, span_id: str, revision: int, whole: int) -> None:
+        self.trace_id, self.span_id, self.revision, self.trace_revision = trace_id, span_id or None, revision, whole
         self._reader, self._trace_by_id = reader, reader.trace
 
     @property
@@ -162,18 +162,21 @@ class _Reader:
 
 
 def stored_batches(
-    store: Store, selection: Selection, *, traces: bool, limit: int | None = None, size: int | None = None
+    store: Store, selection: Selection, *, traces: bool, limit: int | None, size: int | None, by_content: bool
 ) -> Iterator[list[Item]]:
-    """The selected spans, or the traces that hold one, newest first."""
+    """The selected spans, or the traces that hold one, newest first.
+
+    A temporary store's revisions are new each time. With `by_content`, each item is read and its content stands in.
+    """
     recent: dict[str, Trace] = {}
-    if traces:
-        for whole in batched(store.trace_stamps(selection, limit=limit), size or TRACES_A_BATCH):
-            reader = _Reader(store, recent)
-            yield [StoredItem(reader, s.trace_id, None, s.trace_revision, s.trace_revision) for s in whole]
-    else:
-        for stamps in batched(store.stamps(selection, limit=limit), size or SPANS_A_BATCH):
-            reader = _Reader(store, recent)
-            yield [StoredItem(reader, *stamp) for stamp in stamps]
+    stamps = store.trace_stamps(selection, limit=limit) if traces else store.stamps(selection, limit=limit)
+    for batch in batched(stamps, size or (TRACES_A_BATCH if traces else SPANS_A_BATCH)):
+        reader = _Reader(store, recent)
+        items: list[Item] = [StoredItem(reader, *stamp) for stamp in batch]
+        if by_content:
+            items[0].prefetch(items)
+            items = [Item(item.subject, reader.trace) for item in items]
+        yield items
 
 
 def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:

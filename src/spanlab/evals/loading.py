@@ -139,11 +139,12 @@ def _importable(*folders: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # Whoever loads the suites again in this process must get the project's code as it is then.
+        new = {name: one for name, one in list(sys.modules.items()) if name not in modules and type(one) is ModuleType}
+        on_disk = [name for name, one in new.items() if _file_of(one) or "__path__" in vars(one)]
+        for name in [name for name in on_disk if is_project_module(new[name])]:
+            del sys.modules[name]
         sys.path[:], sys.dont_write_bytecode = path, no_bytecode
-        for name in sys.modules.keys() - modules:
-            module = sys.modules[name]
-            if name.startswith(_PACKAGE) or (_file_of(module) and is_project_module(module)):
-                del sys.modules[name]
 
 
 def _file_of(module: object) -> str | None:

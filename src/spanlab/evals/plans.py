@@ -1,5 +1,6 @@
 """A suite made ready to run: its evaluators found, its cases loaded, and its selection narrowed."""
 
+import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -70,7 +71,9 @@ class StoredPlan:
         return self.scorer.checks
 
     def size(self) -> int:
-        return sum(map(len, self._batches()))
+        if self.traces:
+            return min(self.source.count_traces(self.selection), self.limit or sys.maxsize)
+        return sum(1 for _ in self.source.stamps(self.selection, limit=self.limit))
 
     def run(self) -> Generator[Scored, None, None]:
         return self.scorer.score(self._batches())
@@ -93,7 +96,15 @@ class StoredPlan:
         return Forecast(self.name, items, scores, cached, calls.count, calls.cost_usd)
 
     def _batches(self) -> Iterator[list[Item]]:
-        return stored_batches(self.source, self.selection, traces=self.traces, limit=self.limit, size=self.batch_size)
+        temporary = self.source is not self.scoring.store
+        return stored_batches(
+            self.source,
+            self.selection,
+            traces=self.traces,
+            limit=self.limit,
+            size=self.batch_size,
+            by_content=temporary,
+        )
 
 
 class TaskPlan:

@@ -63,9 +63,9 @@ class Scorer:
         self, evaluators: Iterable[AnyEvaluator], scoring: Scoring | None = None, offload: Offload | None = None
     ) -> None:
         self.scoring = scoring or Scoring()
-        self.checks = [self.check(evaluator) for evaluator in evaluators]
         self._offload = offload
         self._redactor = current_redactor()
+        self.checks = [self.check(evaluator) for evaluator in evaluators]
         own_limits = [getattr(check.own, "concurrency", None) or 0 for check in self.checks]
         self._most_waiting = max([self.scoring.concurrency or DEFAULT_CONCURRENCY, *own_limits])
         self._waiting: dict[Future[Findings], tuple[Work, int]] = {}
@@ -78,6 +78,7 @@ class Scorer:
 
     def check(self, evaluator: AnyEvaluator) -> Check:
         check = Check(evaluator)
+        check.name = self._redactor.text(check.name)
         if check.uses_judge and self.scoring.skip_judges:
             check.fingerprint = None  # Working it out would need the judge's model and key.
         return check
@@ -176,9 +177,8 @@ class Scorer:
 
     def _record(self, work: Work, index: int, findings: Findings) -> bool:
         """True once the item has every result."""
-        findings = [
-            self._redacted(found) if found.reason or found.error or found.label else found for found in findings
-        ]
+        name = work.checks[index].name
+        findings = [self._redacted(f) if f.reason or f.error or f.label or f.name != name else f for f in findings]
         work.results[index] = findings
         self._unsaved_verdict |= work.checks[index].uses_judge
         if work.entry and work.ctx:
@@ -188,8 +188,8 @@ class Scorer:
         return None not in work.results
 
     def _redacted(self, found: Finding) -> Finding:
-        label, reason, error = self._redactor.value([found.label, found.reason, found.error])
-        return found._replace(label=label, reason=reason, error=error)
+        name, label, reason, error = self._redactor.value([found.name, found.label, found.reason, found.error])
+        return found._replace(name=name, label=label, reason=reason, error=error)
 
     def _complete(self, work: Work) -> Scored:
         item, attempt, scoring, now = work.item, work.item.attempt, self.scoring, time.time_ns()

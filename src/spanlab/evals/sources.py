@@ -13,7 +13,9 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 def is_project_module(module: ModuleType) -> bool:
-    return _is_project(module.__name__, getattr(module, "__file__", None))
+    """A folder with no `__init__.py` is a package that has a path but no file."""
+    known = vars(module)
+    return _is_project(module.__name__, known.get("__file__") or next(iter(known.get("__path__") or ()), None))
 
 
 @functools.cache

@@ -18,10 +18,10 @@ from spanlab.evals.runs import RunLog
 from spanlab.evals.scorer import Scoring
 from spanlab.evals.suite import Suite
 from spanlab.evals.tally import Tally
-from spanlab.formats import read_batches
 from spanlab.model import ConfigError, NoSuitesError
 from spanlab.model.report import RunReport
 from spanlab.store import Store, open_store
+from spanlab.store.importing import import_sources
 from spanlab.store.selection import Selection, words
 
 Watch: TypeAlias = Callable[[Plan, Iterator[Scored]], Generator[Scored, None, None]]
@@ -120,6 +120,5 @@ def _narrowed(own: Selection, asked: Selection) -> Selection:
 def _store_of_files(folder: Path) -> Iterator[Store]:
     """A temporary store joins traces that are split over files, and counts each call once, in flat memory."""
     with tempfile.TemporaryDirectory(prefix="spanlab-") as scratch, open_store(Path(scratch) / "spans.db") as store:
-        for batch in read_batches(folder):
-            store.add(batch)
+        import_sources(store, [folder])
         yield store

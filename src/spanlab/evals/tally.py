@@ -11,7 +11,7 @@ from typing import NamedTuple
 from spanlab.evals.items import Item, Scored, Spend
 from spanlab.model import Attempt, Score, as_text
 from spanlab.model.report import CaseReport, Failure, MetricReport, SuiteReport
-from spanlab.stats import RunningMean, estimate_mean, wilson
+from spanlab.stats import Estimate, RunningMean, estimate_mean, wilson
 
 MOST_FAILURES = 20
 _MOST_LABELS = 50
@@ -38,17 +38,15 @@ class MetricTally:
     values: Counter[float] = field(default_factory=Counter)
     """How often each value came, to three places."""
     by_case: dict[str, list[Score]] = field(default_factory=dict)
-    mean: RunningMean = field(default_factory=RunningMean)
-    """Of the items that belong to no case."""
+    sum: float = 0.0
 
     def add(self, score: Score) -> None:
         if (value := score.value) is not None:
             self.total += 1
             self.passed += bool(score.passed)
             self.values[value if value in (0, 1) else round(value, 3)] += 1
-            if score.case is None:
-                self.mean.add((value,))
-            else:
+            self.sum += value
+            if score.case is not None:
                 self.by_case.setdefault(score.case, []).append(score)
         elif score.error is not None:
             self.errors += 1
@@ -58,9 +56,16 @@ class MetricTally:
         if score.label is not None:
             self.labels[score.label if score.label in self.labels or len(self.labels) < _MOST_LABELS else "other"] += 1
 
+    def _mean_of_items(self) -> Estimate | None:
+        running = RunningMean()
+        for value, times in self.values.items():
+            running.add([value], times)
+        rounded = running.estimate()
+        return rounded and Estimate(round(self.sum / self.total, 12), rounded.interval)
+
     def report(self) -> MetricReport:
         rate = self.passed / self.total if self.total else None
-        mean, pass_interval = self.mean.estimate(), None if rate is None else wilson(rate, self.total)
+        mean, pass_interval = self._mean_of_items(), None if rate is None else wilson(rate, self.total)
         if cases := self.by_case.values():
             mean = estimate_mean([score.value or 0.0 for score in scores] for scores in cases)
             passes = estimate_mean([float(bool(score.passed)) for score in scores] for scores in cases)
@@ -120,7 +125,11 @@ class Tally:
             if score.cost_usd is not None:
                 self.judge_cost_usd = (self.judge_cost_usd or 0.0) + score.cost_usd
             # The first error is always kept, since it says why the run failed.
-            if _is_bad(score) and (len(metric.failures) < MOST_FAILURES or (score.error and metric.errors == 1)):
+            if (
+                not score.passed
+                and _is_bad(score)
+                and (len(metric.failures) < MOST_FAILURES or (score.error and metric.errors == 1))
+            ):
                 metric.failures.append(failure(score))
         if (passed := _verdict(scores)) is not None:
             self.decided += 1

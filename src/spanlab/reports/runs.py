@@ -42,7 +42,7 @@ def write_run(file: TextIO, report: RunReport, *, verbose: bool = False) -> None
         for suite, found in report.suites.items()
         for name, m in found.metrics.items()
     ]
-    write_table(file, headings, rows)
+    write_table(file, headings, rows, whole=[3])
     click.echo(file=file)
     _write_block(file, (line for suite in report.suites.items() for line in _notes(*suite, verbose=verbose)))
     _write_block(file, gate_lines(report.gates))
