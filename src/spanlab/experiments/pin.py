@@ -59,6 +59,7 @@ def pin(
     _refuse_embeddings(trace, live)
     args, kwargs = _arguments(trace, function, call, input)
     steps = recording.tool_steps(live)
+    include_failed = not any(step.optional for step in steps)
     test = PinnedTest(
         name=name,
         trace_id=trace.trace_id,
@@ -71,7 +72,8 @@ def pin(
         live_tools=live,
         all_tools_live=bool(live) and all(step.name in live for step in steps),
         ignore=ignore,
-        tools=[step.name for step in steps],
+        tools=[step.name for step in steps if step.error is None or include_failed],
+        include_failed=include_failed,
         any_order=not recording.ordered or tool_order_varies(trace),
         status=trace.status,
         error=trace.error,
@@ -109,7 +111,8 @@ def _arguments(
     readings: list[tuple[list[Json], dict[str, Json]]] = []
     if by_name and isinstance(recorded, dict):
         readings.append(([], recorded))
-        recorded = next(iter(recorded.values())) if len(recorded) == 1 and given is None else recorded
+        if given is None:
+            recorded = next(iter(recorded.values())) if len(recorded) == 1 else None
     wants_structure = first is not None and not wants_text and (by_name or first.annotation is not first.empty)
     if given is not None and wants_text:
         readings.append(([given], {}))

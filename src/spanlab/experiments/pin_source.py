@@ -28,6 +28,7 @@ class PinnedTest:
     all_tools_live: bool
     ignore: Sequence[str]
     tools: Sequence[str]
+    include_failed: bool
     any_order: bool
     status: str
     error: str | None
@@ -103,7 +104,8 @@ def _expectations(test: PinnedTest) -> list[str]:
     elif test.status == "ok":
         checks.append("expect_completed()")
     order = ['match="any_order"'] if test.any_order and len(set(test.tools)) > 1 else []
-    checks.append(_call("expect_tool_calls", [_literal(test.tools, 12), *order], 8))
+    failed = [] if test.include_failed else ["include_failed=False"]
+    checks.append(_call("expect_tool_calls", [_literal(test.tools, 12), *order, *failed], 8))
     if test.status == "ok" and test.answer is not None:
         checks.append(_call("expect_output", [_literal(test.answer, 12), *["ignore=IGNORE"] * bool(test.ignore)], 8))
     return checks

@@ -34,7 +34,7 @@ class DatasetExporter(BatchExporter):
 
     @property
     def rows(self) -> tuple[DatasetRow, ...]:
-        """An immutable snapshot, oldest first. Spans that a processor still holds are not in it until a flush."""
+        """An immutable snapshot, oldest first. Under OpenTelemetry's own batching processor, flush first."""
         return self._current()[1]
 
     @property
@@ -51,6 +51,7 @@ class DatasetExporter(BatchExporter):
     def _current(self) -> tuple[int, tuple[DatasetRow, ...], DatasetStats]:
         from spanlab.store import to_traces
 
+        self.catch_up()
         with self._lock:
             held, snapshot = self._spans, self._snapshot
             if snapshot[0] == len(held):

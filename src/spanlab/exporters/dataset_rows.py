@@ -88,7 +88,7 @@ class RowMaker:
             reason = "duplicate_spans"
         elif not span.is_model_call or span.from_judge:
             reason = "non_model_spans"
-        elif span.kind != "llm" or span.error is not None or span.partial or not _has_content(span.input):
+        elif span.kind != "llm" or span.error is not None or span.partial or not _is_readable(span):
             reason = "unreplayable_model_spans"
         elif span.tool_calls:
             reason = "tool_call_turns"
@@ -148,6 +148,13 @@ def agent_runs(trace: Trace) -> list[Trace]:
 
 def _has_content(value: Json) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value is not None
+
+
+def _is_readable(span: Span) -> bool:
+    """A list of messages that a length limit cut short cannot be parsed, and then reads as one long text."""
+    sides = (span.input, attributes.INPUT_MESSAGES), (span.output, attributes.OUTPUT_MESSAGES)
+    cut = any(isinstance(text, str) and text[:1] == "[" and text == span.attributes.get(name) for text, name in sides)
+    return _has_content(span.input) and not cut
 
 
 def _task_input(run: Trace) -> Json:

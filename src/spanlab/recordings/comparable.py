@@ -17,6 +17,7 @@ UUIDS = r"(?i)\b[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}\b"
 
 IGNORED = "<ignored>"
 DIGEST = "sha256:"
+_NO_RESULT = (None, "", "null", "None")
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
 
@@ -71,15 +72,29 @@ def conversation(messages: Sequence[Message], ignore: Callable[[Json], Json]) ->
     A tool's result names the call that it answers, so the results of parallel calls can be put in one order.
     """
     entries: list[Json] = []
-    for is_result, run in itertools.groupby(_entries(messages, ignore), key=lambda entry: "result" in entry):
-        entries += sorted(run, key=canonical if is_result else lambda _: "")
+    for sort, group in itertools.groupby(_entries(messages, ignore), key=lambda entry: next(iter(entry))):
+        run = list(group)
+        if sort == "assistant":
+            run = [{sort: "\n".join(entry[sort] for entry in run)}]
+        entries += sorted(run, key=canonical) if sort == "answers" else run
     return entries
+
+
+def _result(given: Json) -> Json:
+    """Frameworks spell an empty result in several ways, and some wrap a failure only when they send it."""
+    result = unwrapped(given)
+    if isinstance(result, dict) and result.keys() == {"error"}:
+        result = unwrapped(result["error"])
+    return None if result in _NO_RESULT else result
 
 
 def _entries(messages: Sequence[Message], ignore: Callable[[Json], Json]) -> Iterator[Json]:
     asked: dict[str | None, str] = {}
     for message in messages:
-        if text := "\n".join(part.text for part in message.parts if type(part) is Text and part.text).strip():
+        text = "\n".join(part.text for part in message.parts if type(part) is Text and part.text).strip()
+        if message.role == "assistant" and text.startswith("<think>") and "</think>" in text:
+            text = text.partition("</think>")[2].strip()  # how a framework sends reasoning back as text
+        if text:
             yield {message.role: ignore(text)}
         for part in message.parts:
             if type(part) is ToolCall:
@@ -87,7 +102,7 @@ def _entries(messages: Sequence[Message], ignore: Callable[[Json], Json]) -> Ite
                 asked[part.id] = f"{part.name} {canonical(arguments)}"
                 yield {"calls": part.name, "arguments": arguments}
             elif type(part) is ToolResult:
-                yield {"answers": asked.get(part.id), "result": ignore(unwrapped(part.result))}
+                yield {"answers": asked.get(part.id), "result": ignore(_result(part.result))}
             elif type(part) is Media:
                 yield {"attachment": ignore(digested(part).uri)}
             elif type(part) is OtherPart:

@@ -46,6 +46,7 @@ class _ModelLine(_Line):
     continues: int | None = None
     keeps: int | None = None
     system: str | None = None
+    instructions: str | None = None
     tools: list[dict[str, Json]] = []
     parameters: dict[str, Json] = {}
     messages: list[dict[str, Json]] = []
@@ -85,14 +86,16 @@ def _shared(step: ModelStep, base: ModelStep) -> int:
 
 def _request_fields(step: ModelStep, earlier: Sequence[ModelStep]) -> dict[str, Json]:
     """Only what is new since the earlier call that has the most in common with this one."""
-    prompt, before, kept = step.prompt, Prompt(), 0
+    prompt, base, kept = step.prompt, ModelStep(number=0), 0
     fields: dict[str, Json] = {}
     if earlier:
         base = earlier[-1]
         if (kept := _shared(step, base)) < len(_said(base)):
             kept, _, base = max((_shared(step, other), other.number, other) for other in earlier)
-        before = base.prompt
         fields = present(continues=base.number, keeps=kept if kept < len(_said(base)) else None)
+    before = base.prompt
+    if step.instructions != base.instructions:
+        fields["instructions"] = step.instructions
     if prompt.system != before.system:
         fields["system"] = prompt.system
     if prompt.tools != before.tools:
@@ -180,6 +183,7 @@ def _read_step(fields: Mapping[str, Json], earlier: Mapping[int, Step]) -> Step:
         number=line.step,
         model=line.model,
         prompt=prompt,
+        instructions=line.instructions if "instructions" in fields else base.instructions,
         reply=read_message(line.reply, "assistant") if line.reply else None,
         finish_reason=line.finish_reason,
         response_model=line.response_model,

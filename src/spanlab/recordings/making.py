@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from spanlab.model import Media, Message, Reasoning, Span, SpanlabError, Text, Trace, attributes
-from spanlab.recordings.comparable import digested
+from spanlab.recordings.comparable import digested, unwrapped
 from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
 from spanlab.recordings.tool_uses import ToolUse, tool_uses
+from spanlab.wire import read_parts
 from spanlab.wire.shapes import string_of
 
 # By a word in the name of the instrumentation's scope.
@@ -36,7 +37,7 @@ def recording_of(*traces: Trace) -> Recording:
         if use.span is not None:
             records = tool_records[use.span.span_id]
             inside = min((around[record.span_id] for record in records), key=len)
-            placed.append((use.start_ns, use.span.raw.end_ns, _tool_step(_fullest(records), inside)))
+            placed.append((use.start_ns, use.span.raw.end_ns, _tool_step(_fullest(records), use, inside)))
         elif use.answered:
             placed.append((use.start_ns, use.start_ns, _untraced_step(use)))
     if not placed:
@@ -76,6 +77,11 @@ def _fullest(records: Sequence[Span]) -> Span:
 
 
 def _no_content(span: Span) -> SpanlabError:
+    if span.duplicate_of is not None:
+        return SpanlabError(
+            f"{span.name!r} ({span.span_id}) only repeats a call whose content is in another trace. "
+            f"Use the trace that `spanlab span {span.duplicate_of}` shows."
+        )
     if span.raw.dropped_attributes:
         setting = "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"
     else:
@@ -96,17 +102,20 @@ def _error_type(span: Span) -> str | None:
 
 def _model_step(span: Span, inside: tuple[str, ...]) -> ModelStep:
     # Some instrumentations keep no messages for a call that failed.
-    if span.error is None and not (span.content_captured and span.messages and (span.reply or span.finish_reason)):
+    answered = (span.reply and span.reply.parts) or span.finish_reason
+    if span.error is None and not (span.content_captured and span.messages and answered):
         raise _no_content(span)
     if span.error is not None and _is_exact(span) and not span.content_captured:
         raise _no_content(span)
     status = span.attributes.get(attributes.HTTP_STATUS)
+    instructions, system = _system_texts(span)
     return ModelStep(
         number=0,
+        instructions=instructions,
         exact=_is_exact(span),
         inside=inside,
         model=span.model,
-        prompt=replace(span.prompt, messages=tuple(map(as_history, span.messages))),
+        prompt=replace(span.prompt, system=system, messages=tuple(map(as_history, span.messages))),
         reply=span.reply,
         finish_reason=span.finish_reason,
         response_model=span.response_model,
@@ -118,24 +127,35 @@ def _model_step(span: Span, inside: tuple[str, ...]) -> ModelStep:
     )
 
 
+def _system_texts(span: Span) -> tuple[str | None, str | None]:
+    given = span.attributes.get(attributes.SYSTEM_INSTRUCTIONS)
+    first = Message("system", read_parts(unwrapped(given))).text if not _is_exact(span) else None
+    if first and (span.system or "").startswith(f"{first}\n"):
+        return first, (span.system or "")[len(first) + 1 :]
+    return None, span.system
+
+
 def as_history(message: Message) -> Message:
     """A message without what no comparison looks at: reasoning, empty text, and the bytes of attachments."""
     kept = (part for part in message.parts if type(part) is not Reasoning and part != Text(""))
     return Message(message.role, tuple(digested(part) if type(part) is Media else part for part in kept))
 
 
-def _tool_step(span: Span, inside: tuple[str, ...]) -> ToolStep:
+def _tool_step(span: Span, use: ToolUse, inside: tuple[str, ...]) -> ToolStep:
     if not span.content_captured:
         raise _no_content(span)
+    error, error_type = span.error, _error_type(span)
+    if error and error_type == "pydantic_ai.exceptions.ToolRetryError":  # what it turns a tool's ModelRetry into
+        error, error_type = error.removeprefix("ToolRetryError: "), "pydantic_ai.exceptions.ModelRetry"
     return ToolStep(
         number=0,
         exact=_is_exact(span),
         inside=inside,
         name=span.step,
-        arguments=span.input,
-        result=span.output if span.error is None else None,
-        error=span.error,
-        error_type=_error_type(span),
+        arguments=span.input if _is_exact(span) else use.arguments,
+        result=span.output if error is None else None,
+        error=error,
+        error_type=error_type,
     )
 
 

@@ -74,8 +74,10 @@ class Matcher:
             yield Difference("model", step.model, now.model)
         if not step.prompt.messages and step.error is not None:
             return
-        if step.exact or not agrees(_unspaced(then.system), _unspaced(now.system)):
-            yield from _unless_same("system text", then.system, now.system)
+        texts = [text for text in (self._clean((step.instructions or "").strip()), then.system) if text]
+        orders = () if step.exact else (texts, texts[::-1])
+        if not any(agrees(_unspaced("\n".join(order)), _unspaced(now.system)) for order in orders):
+            yield from _unless_same("system text", "\n".join(texts), now.system)
         yield from _unless_same("messages", then.conversation, now.conversation)
         if step.exact or step.prompt.tools:
             described = step.exact or any(tool.description for tool in step.prompt.tools)
@@ -111,7 +113,7 @@ def _beyond_defaults(arguments: Json, defaults: Mapping[str, Json]) -> Json:
 
 def _unspaced(text: str) -> list[str]:
     """A framework joins several system texts in one way for its span and in another for the request."""
-    return [line for line in text.split("\n") if line]
+    return [line.rstrip() for line in text.split("\n") if line.strip()]
 
 
 def _same_model(step: ModelStep, asked: str) -> bool:

@@ -69,7 +69,7 @@ class Player:
 
     @property
     def finished(self) -> bool:
-        return not self._waiting
+        return self._due() is None
 
     def model_call(self, request: Request) -> Span:
         """The recorded outcome of this request, for `wire.answer_from`. Raises Divergence."""
@@ -90,11 +90,14 @@ class Player:
 
     def finish(self) -> None:
         """Raises the first Divergence, or one for the first recorded step that never happened."""
-        if self.divergence is None and (step := next(iter(self._waiting.values()), None)):
+        if self.divergence is None and (step := self._due()):
             others = f", nor did {len(self._waiting) - 1:,} more" if len(self._waiting) > 1 else ""
             self.diverge(f"{self._place(step)} never happened{others}.", step.number)
         if self.divergence is not None:
             raise self.divergence
+
+    def _due(self) -> Step | None:
+        return next((step for step in self._waiting.values() if not step.optional), None)
 
     def _model_key(self, request: Request) -> str:
         """A key only puts likely steps first, so that thousands of parallel calls are not compared in pairs."""
@@ -107,17 +110,17 @@ class Player:
         with self._lock:
             likely = itertools.chain(self._alike.get(key, {}).values(), self._waiting.values())
             found = next((s for s in likely if isinstance(s, kind) and next(differences(s), None) is None), None)
-            due = next(iter(self._waiting.values()), None)
-            if due is None:
-                raise self.diverge(f"The run called the {title} after the recording's last step.")
-            if found is not None and self._turns[found.number] == self._turns[due.number]:
+            due = self._due()
+            if found is not None and (due is None or self._turns[found.number] <= self._turns[due.number]):
                 del self._waiting[found.number], self._alike[self._keys[found.number]][found.number]
                 return found
+            if due is None:
+                raise self.diverge(f"The run called the {title} after the recording's last step.")
             if found is not None:
                 message = f"{self._place(due)} did not happen before step {found.number} ({found.title})."
                 raise self.diverge(message, due.number)
             turn = itertools.takewhile(
-                lambda step: self._turns[step.number] == self._turns[due.number], self._waiting.values()
+                lambda step: self._turns[step.number] <= self._turns[due.number], self._waiting.values()
             )
             near = list(itertools.islice((step for step in turn if isinstance(step, kind)), _COMPARED_FOR_A_HINT))
             if not near:

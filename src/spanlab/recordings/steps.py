@@ -18,11 +18,17 @@ class _Step:
     error: str | None = None
     error_type: str | None = None
 
+    @property
+    def optional(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelStep(_Step):
     model: str | None = None
     prompt: Prompt = field(default_factory=Prompt)
+    instructions: str | None = None
+    """A second system text, which a framework sends before or after the prompt's own, depending on the API."""
     reply: Message | None = None
     finish_reason: str | None = None
     response_model: str | None = None
@@ -65,6 +71,11 @@ class ToolStep(_Step):
     @property
     def title(self) -> str:
         return f"tool {self.name}"
+
+    @property
+    def optional(self) -> bool:
+        """A framework also records a failure when it refuses a model's arguments and never calls the function."""
+        return self.error is not None and not self.exact
 
 
 Step: TypeAlias = ModelStep | ToolStep

@@ -2,12 +2,14 @@
 
 import itertools
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from spanlab.model import Json, Span, ToolResult, Trace, attributes
+from spanlab.model import Json, Span, ToolResult, Trace, as_text, attributes
+from spanlab.recordings.comparable import unwrapped
 
 # Frameworks offer these to the model as tools, but no function stands behind them.
-_NOT_FUNCTIONS = ("transfer_to_", "final_result")
+_NOT_FUNCTIONS = ("transfer_to_", "handoff to ", "final_result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +27,29 @@ class ToolUse:
 
 def tool_uses(trace: Trace) -> list[ToolUse]:
     """In order of starting."""
-    uses = [ToolUse(s.step, s.input, s.output, s.error, s.raw.start_ns, s) for s in trace.tool_calls]
+    requested = {
+        (ask.name, as_text(unwrapped(*ask.arguments.values()))): ask.arguments
+        for call in trace.model_calls
+        for ask in call.tool_calls
+        if isinstance(ask.arguments, dict) and len(ask.arguments) == 1
+    }
+    uses = [
+        ToolUse(span.step, _by_name(span, requested), span.output, span.error, span.raw.start_ns, span)
+        for span in trace.tool_calls
+        if not span.step.startswith(_NOT_FUNCTIONS) or attributes.KIND in span.attributes
+    ]
     # A framework traces every tool that it runs, so there a request with no span was never carried out.
     if all(attributes.KIND in span.attributes for span in trace.tool_calls):
         uses += _untraced(trace)
     return sorted(uses, key=lambda use: use.start_ns)
+
+
+def _by_name(span: Span, requested: Mapping[tuple[str, str], Json]) -> Json:
+    """LangChain records a tool's only argument without its name, which the model's request still has."""
+    nameless = (
+        isinstance(span.input, dict) and span.input.keys() == {"input"} and attributes.KIND not in span.attributes
+    )
+    return requested.get((span.step, as_text(unwrapped(span.input["input"]))), span.input) if nameless else span.input
 
 
 def _untraced(trace: Trace) -> list[ToolUse]:

@@ -42,7 +42,8 @@ class ToolTypes:
             and not (isinstance(recorded, dict) and needed[0] in recorded)
             and recorded not in ({}, None)
         ):
-            recorded = {needed[0]: recorded}
+            nameless = isinstance(recorded, dict) and recorded.keys() == {"input"}
+            recorded = {needed[0]: recorded["input"] if nameless else recorded}
         if not isinstance(recorded, dict):
             return recorded
         return parse_json(to_json({name: self._typed(name, value) for name, value in recorded.items()}))
