@@ -123,7 +123,7 @@ def test_the_judge_sees_tool_results_and_its_trace_is_stored_with_a_link(provide
     with spanlab.open_store() as store:
         (score,) = spanlab.score(captured.trace, [Judge("faithfulness")], store=store).scores
         own = store.trace(score.judge_trace_id)
-        assert store.count() == 0
+        assert store.spans() == []
     assert sections(provider.requests[0])["tool_results"] == 'weather({"city": "Oslo"}) returned: 4 degrees and rain'
     assert (score.name, score.value, score.source, score.input_tokens) == ("faithfulness", 0.9, "judge", 12)
     assert [(link.trace_id, link.span_id) for link in own.root.raw.links] == [captured.trace.root.key]

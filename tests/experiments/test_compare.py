@@ -38,7 +38,7 @@ def models_and_judge(request):
 def test_a_real_gap_names_a_winner_and_lists_the_cases():
     result = spanlab.compare(doubling(20), {"old": odd_only, "new": right}, runs=2)
     assert (result.winner, result.leader, result.runs_planned, result.runs_made) == ("new", "new", 80, 80)
-    assert result.verdict == "new is better than old, by 50 points (95% interval 21 to 69.9)."
+    assert result.verdict == "new is better than old, by 50 points (95% interval 21.1 to 69.8)."
     rows = [(v.rank, v.name, v.mean, v.pass_hat_k, v.runs, v.errors, v.cost_usd) for v in result.variants]
     assert rows == [(1, "new", 1, {"1": 1, "2": 1}, 40, 0, None), (2, "old", 0.5, {"1": 0.5, "2": 0.5}, 40, 0, None)]
     (contrast,) = result.contrasts
@@ -75,7 +75,7 @@ def test_the_seed_decides_the_order_and_variants_take_turns():
 
 @pytest.mark.parametrize(
     ("rival", "early_stop", "winner", "stopped", "made"),
-    [(odd_only, True, "new", "settled", 100), (right, True, None, "futile", 300), (odd_only, False, "new", None, 500)],
+    [(odd_only, True, "new", "settled", 100), (right, True, None, "futile", 200), (odd_only, False, "new", None, 500)],
 )
 def test_early_stopping(rival, early_stop, winner, stopped, made):
     result = spanlab.compare(doubling(250), {"old": rival, "new": right}, early_stop=early_stop, seed=3)

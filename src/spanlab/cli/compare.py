@@ -92,7 +92,7 @@ def _compare(
 
     asked = replace(asked, judge=os.environ.get("SPANLAB_JUDGE"))
     with watched("compare", gates, output, **limits) as setting:
-        plan = _plan(_as_before(asked, setting.store, resume) if resume else asked)
+        plan = _plan(_as_before(asked, setting.store, resume) if resume else asked, setting.limits.concurrency)
         result = run_comparison(plan, setting, resume)
     write_outputs(output, reports, result_writers(result, verbose=output.verbose))
     exit_by(result)
@@ -105,7 +105,7 @@ def _as_before(asked: Asked, store: "Store", resume: str) -> Asked:
     return replace(asked, **{name: before[name] for name, now in asdict(asked).items() if name in before and not now})
 
 
-def _plan(asked: Asked) -> "Plan":
+def _plan(asked: Asked, concurrency: int | None) -> "Plan":
     from pydantic_evals import Case
 
     from spanlab.evals.datasets import load_dataset
@@ -128,7 +128,7 @@ def _plan(asked: Asked) -> "Plan":
     return Plan(
         dataset=dataset,
         variants=distinct(variants),
-        evaluators=judges_for(dataset, asked.criteria, asked.judge.split(",") if asked.judge else None),
+        evaluators=judges_for(dataset, asked.criteria, asked.judge.split(",") if asked.judge else None, concurrency),
         runs=asked.runs,
         seed=asked.seed,
         early_stop=not asked.no_early_stop,

@@ -68,7 +68,7 @@ def compare(
     dataset = dataset_of(dataset_or_prompt)
     given = list(evaluators) if isinstance(evaluators, Sequence) else [evaluators]
     if criteria or not given:
-        given += judges_for(dataset, [criteria] if isinstance(criteria, str) else criteria, judge)
+        given += judges_for(dataset, [criteria] if isinstance(criteria, str) else criteria, judge, concurrency)
     plan = Plan(dataset=dataset, variants=variants, evaluators=given, runs=runs, seed=seed, early_stop=early_stop)
     limits = Limits(max_cost=max_cost, concurrency=concurrency, timeout=timeout)
     with nullcontext(store) if isinstance(store, Store) else open_store(store) as opened:
@@ -111,11 +111,17 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
 
 
 def judges_for(
-    dataset: Dataset[Any, Any, Any], criteria: Sequence[str], model: AnyModel | Sequence[AnyModel] | None
+    dataset: Dataset[Any, Any, Any],
+    criteria: Sequence[str],
+    model: AnyModel | Sequence[AnyModel] | None,
+    concurrency: int | None,
 ) -> list[AnyEvaluator]:
     """With no criterion, correctness is judged unless the dataset has evaluators of its own."""
     has_own = dataset.evaluators or any(case.evaluators for case in dataset.cases)
-    return [Judge(criterion, model=model) for criterion in criteria or ([] if has_own else ["correctness"])]
+    return [
+        Judge(criterion, model=model, concurrency=concurrency)
+        for criterion in criteria or ([] if has_own else ["correctness"])
+    ]
 
 
 def resumable_run(store: Store, reference: str) -> Run:

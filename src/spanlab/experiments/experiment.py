@@ -15,10 +15,9 @@ from spanlab.evals.tasks import AnyCase
 from spanlab.experiments.command import Command
 from spanlab.experiments.result import Result
 from spanlab.experiments.spending import Spending
-from spanlab.experiments.standings import scored_run
 from spanlab.experiments.variants import AnyVariant, is_model, runnable
 from spanlab.model import Json, Run, Trace, UsageError
-from spanlab.model.comparison import ScoredRun
+from spanlab.model.comparison import ScoredRun, scored_run
 from spanlab.model.report import GateResult, RunReport
 from spanlab.store import Store
 
@@ -78,7 +77,9 @@ class Experiment:
             for name, variant in variants.items()
         }
         scoring = Scoring(store, self.log.run_id, kind, concurrency=limits.concurrency)
-        self._runner = Runner(evaluators, scoring, timeout=limits.timeout, resume=resumed is not None)
+        # A command keeps its own time, so that it can write its spans before it is ended.
+        timeout = None if all(variant.external for variant in self._variants.values()) else limits.timeout
+        self._runner = Runner(evaluators, scoring, timeout=timeout, resume=resumed is not None)
         self.checks = [check for name, case in cases.items() for check in self._runner.checks_of(name, case)]
         self._runner.scorer.prepare(self.checks)
         self.checks += self._runner.scorer.checks

@@ -105,8 +105,8 @@ def resend(request: Resend, scorer: AnyEvaluator, setting: Setting) -> tuple[Cal
         # Content is not being captured, so only the reply itself has it.
         new = replace(new, output=said.text, tool_calls=said.tool_calls)
     before, after = (reply_text(side.output, side.tool_calls) for side in (old, new))
-    lines = [text.splitlines()[:_MOST_DIFF_LINES] for text in (before, after)]
-    diff = tuple(difflib.unified_diff(*lines, "recorded", "replayed", lineterm=""))
+    old_lines, new_lines = (text.splitlines()[:_MOST_DIFF_LINES] for text in (before, after))
+    diff = tuple(difflib.unified_diff(old_lines, new_lines, "recorded", "replayed", lineterm=""))
     return CallReplay(result.run_id, old, new, before == after, diff), result
 
 

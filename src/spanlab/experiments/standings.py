@@ -7,19 +7,10 @@ from statistics import fmean, stdev
 
 from spanlab.evals.tally import mean_known
 from spanlab.experiments.contest import Contest, beaten_by
-from spanlab.model import Attempt, Score
+from spanlab.model import Attempt
 from spanlab.model.comparison import Contrast, ScoredRun, VariantResult
 from spanlab.stats import Difference, Estimate, pass_hat_k
 from spanlab.stats.exact import TIE
-
-
-def scored_run(attempt: Attempt, scores: Sequence[Score]) -> ScoredRun:
-    """A crash is the variant's fault and scores 0. An evaluator's failure is nobody's score."""
-    if any(score.error is not None for score in scores):
-        return ScoredRun(attempt, tuple(scores))
-    if values := [score.value for score in scores if score.value is not None]:
-        return ScoredRun(attempt, tuple(scores), fmean(values), all(score.passed is not False for score in scores))
-    return ScoredRun(attempt, tuple(scores), *((None, None) if attempt.error is None else (0.0, False)))
 
 
 def variant_results(contest: Contest, runs: Iterable[ScoredRun]) -> tuple[VariantResult, ...]:

@@ -71,9 +71,9 @@ def prompt_of(case: AnyCase, model: Model) -> Prompt:
     if isinstance(given, list) and given and all(isinstance(turn, dict) and "role" in turn for turn in given):
         question = read_messages(given)
     elif attachments := around.get("attachments"):
-        question = [Message("user", (Text(shown(given)), *read_parts(attachments)))]
+        question = (Message("user", (Text(shown(given)), *read_parts(attachments))),)
     else:
-        question = [said("user", shown(given))]
+        question = (said("user", shown(given)),)
     before, after, tools = (_listed(around.get(name)) for name in ("history", "tool_turns", "tools"))
     parameters = around["parameters"] if isinstance(around.get("parameters"), dict) else {}
     return make_prompt(

@@ -1,7 +1,8 @@
 """What a comparison or a replay found. Scores run from 0 to 1, and unknown figures are None."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from spanlab.model.messages import ToolCall
 from spanlab.model.results import Attempt, Score
@@ -17,6 +18,15 @@ class ScoredRun:
     score: float | None = None
     """The mean of the scores; 0 when the variant crashed, None when an evaluator failed or none applied."""
     passed: bool | None = None
+
+
+def scored_run(attempt: Attempt, scores: Sequence[Score]) -> ScoredRun:
+    """A crash is the variant's fault and scores 0. An evaluator's failure is nobody's score."""
+    if any(score.error is not None for score in scores):
+        return ScoredRun(attempt, tuple(scores))
+    if values := [score.value for score in scores if score.value is not None]:
+        return ScoredRun(attempt, tuple(scores), fmean(values), all(score.passed is not False for score in scores))
+    return ScoredRun(attempt, tuple(scores), *((None, None) if attempt.error is None else (0.0, False)))
 
 
 @dataclass(frozen=True, slots=True)

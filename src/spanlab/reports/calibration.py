@@ -7,6 +7,7 @@ import click
 
 from spanlab.model.calibration import Calibration
 from spanlab.reports.run_words import corrected_text, percent, score_text
+from spanlab.reports.tables import write_table
 from spanlab.reports.text import counted, number, one_line, printable
 
 _DISAGREEMENTS_SHOWN = 10
