@@ -11,14 +11,8 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spanlab.model import KINDS
-from spanlab.reports import run_words, text
+from spanlab.reports import run_words, text, triage
 from spanlab.reports.html import values
-
-_NOTHING_ELSE = "default-src 'none'; img-src data:; base-uri 'none'"
-SERVED_POLICY = (
-    f"{_NOTHING_ELSE}; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'; "
-    "frame-ancestors 'none'"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +57,7 @@ def digest(name: str) -> str:
 
 def _standalone_policy() -> str:
     allowed = f"script-src 'sha256-{digest('script.js')}'; style-src 'sha256-{digest('style.css')}'"
-    return f"{_NOTHING_ELSE}; {allowed}; form-action 'none'"
+    return f"default-src 'none'; {allowed}; img-src data:; form-action 'none'; base-uri 'none'"
 
 
 @cache
@@ -90,7 +84,6 @@ def _environment() -> Environment:
         compact=values.compact,
         class_name=lambda value: type(value).__name__,
     )
-    environment.globals.update(
-        KINDS=KINDS, words=run_words, tokens=text.tokens, asset=asset, digest=digest, policy=_standalone_policy
-    )
+    environment.globals.update(KINDS=KINDS, words=run_words, triage_words=triage, tokens=text.tokens)
+    environment.globals.update(asset=asset, digest=digest, policy=_standalone_policy)
     return environment

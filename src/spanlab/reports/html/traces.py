@@ -69,7 +69,7 @@ class TraceView:
                 level + 1,
                 f"{span.kind} d{min(level, _DEEPEST)}" + (" failed" if span.error is not None else ""),
                 label(span),
-                _hint(span),
+                hint(span),
                 duration(span.duration_ms),
                 min(round((span.raw.start_ns - start) * scale, 2), 99.4),
                 max(round(span.duration_ms * 1e6 * scale, 2), 0.6),
@@ -136,7 +136,7 @@ def carried(traces: Iterable[Trace], scores: Iterable[Score]) -> dict[str, str]:
     return markup
 
 
-def _hint(span: Span) -> str:
+def hint(span: Span) -> str:
     if span.error is not None:
         return one_line(span.error, 70)
     if span.kind == "llm":

@@ -100,8 +100,9 @@ async function follow(last) {
   const started = performance.now();
   const region = one("#live");
   if (!document.hidden && getSelection().isCollapsed && !region.matches(":has(:focus-visible, input:focus, .menu[open])")) {
-    const fresh = await fetchPage(location.href).then((page) => one("#live", page), () => null);
+    const page = await fetchPage(location.href).catch(() => null), fresh = page && one("#live", page);
     one(".pulse")?.classList.toggle("off", !fresh);
+    if (page && "reload" in region.dataset && !one("[data-reload]", page)) return location.reload();
     if (fresh && fresh.innerHTML !== last) {
       last = fresh.innerHTML;
       const known = new Set(all("[data-row]", region).map((row) => row.dataset.row));

@@ -1,0 +1,55 @@
+"""The pages about many traces: the overview, the lists and triage."""
+
+from starlette.responses import Response
+
+from spanlab.model import NotFoundError
+from spanlab.reports.html.export import scores_by_trace
+from spanlab.reports.html.overview import Overview
+from spanlab.reports.html.traces import hint
+from spanlab.server.dashboard import reading
+from spanlab.server.dashboard.answers import page
+from spanlab.server.dashboard.query import Query
+from spanlab.store import Store
+
+
+def overview(store: Store, query: Query) -> Response:
+    found = Overview.of(store, query.selection, lambda start, end: query.elsewhere("/traces", since=start, until=end))
+    return _listing("overview.html", store, query, found.charts, overview=found)
+
+
+def traces(store: Store, query: Query) -> Response:
+    found = reading.traces(store, query)
+    scores = scores_by_trace(store, [row.trace_id for row in found.rows])
+    return _listing("traces.html", store, query, found.rows, page=found, scores=scores)
+
+
+def spans(store: Store, query: Query) -> Response:
+    found = reading.spans(store, query)
+    return _listing("spans.html", store, query, found.rows, page=found, hint=hint)
+
+
+def conversations(store: Store, query: Query) -> Response:
+    found = reading.conversations(store, query)
+    return _listing("conversations.html", store, query, found.rows, page=found)
+
+
+def conversation(store: Store, query: Query) -> Response:
+    name = query.required("id")
+    turns = query.page(lambda n, offset: store.traces(conversation=name, limit=n, offset=offset, order="start"))
+    if not turns.rows:
+        raise NotFoundError(f"No conversation has the id {name!r}.")
+    scores = scores_by_trace(store, [trace.trace_id for trace in turns.rows])
+    return page("conversation.html", query, page=turns, scores=scores, totals=store.metrics(conversation=name))
+
+
+def triage(store: Store, query: Query) -> Response:
+    found = reading.triage(store, query)
+    names = [stats.name for stats in store.score_stats() if stats.count]
+    return _listing("triage.html", store, query, found.traces, found=found, score_names=names)
+
+
+def _listing(template: str, store: Store, query: Query, anything: object, /, **context: object) -> Response:
+    """A store with nothing in it shows how to send the first trace."""
+    if not anything and not store.trace_summaries(limit=1, judges=True):
+        return page("welcome.html", query, store=str(store))
+    return page(template, query, **context)

@@ -1,0 +1,134 @@
+"""The pages about evaluations: their history, one run, and two side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+from starlette.responses import Response
+
+from spanlab.evals.calibration import corrected_rates
+from spanlab.model import Run, Score, SpanlabError
+from spanlab.model.comparison import Comparison, scored_run
+from spanlab.model.report import MetricReport, RunReport
+from spanlab.reports.html.charts import Chart, Series, Slot
+from spanlab.reports.html.comparisons import ComparisonView
+from spanlab.reports.html.runs import failed, results
+from spanlab.reports.html.values import moment
+from spanlab.reports.run_words import score_text
+from spanlab.reports.runs import run_row
+from spanlab.server.dashboard import reading
+from spanlab.server.dashboard.answers import page
+from spanlab.server.dashboard.query import Query
+from spanlab.store import Store
+
+_EXPERIMENTS = ("compare", "replay")
+_MOST_TRENDS = 24
+
+
+class Moved(NamedTuple):
+    """An item that two runs both scored, and not alike. Each score is its lowest repeat."""
+
+    before: Score
+    after: Score
+    old: float
+    new: float
+
+
+def history(store: Store, query: Query) -> Response:
+    runs = reading.runs(store, query)
+    rows = [(run_row(run), _subject(run)) for run in runs.rows]
+    return page("evals.html", query, page=runs, rows=rows, trends=list(_trends(runs.rows))[:_MOST_TRENDS])
+
+
+def run(store: Store, query: Query) -> Response:
+    found = store.run(query.ids["run"])
+    report, scores = _report(found), store.scores(run_id=found.run_id)
+    judged = any(score.source == "judge" for score in scores)
+    if found.kind in _EXPERIMENTS and "variants" in found.summary:
+        view = ComparisonView(_comparison(store, found, scores), report.gates)
+        return page("comparison.html", query, view=view, judged=judged)
+    scores.sort(key=lambda score: not failed(score))
+    listed = query.page(lambda limit, offset: scores[offset : offset + limit], 100)
+    attempts = store.attempts(found.run_id)
+    unexplained = {score.trace_id for score in listed.rows} - {attempt.trace_id for attempt in attempts}
+    traces = store.iter_traces(trace_ids=filter(None, unexplained), judges=True)
+    report = replace(report, corrected=tuple(corrected_rates(store, found.run_id))) if judged else report
+    shown = results(listed.rows, attempts, traces)
+    return page("run.html", query, report=report, results=shown, page=listed, judged=judged)
+
+
+def side_by_side(store: Store, query: Query) -> Response:
+    from spanlab.evals.baseline import Snapshot
+
+    pair = [store.run(query.required(side)) for side in "ab"]
+    if query.flag("sorted"):
+        pair.sort(key=lambda one: one.started_ns)
+    reports = [_report(one) for one in pair]
+    before, after = (Snapshot.model_validate(one.snapshot) if one.snapshot else None for one in pair)
+    changes = {(c.suite, c.metric): c for c in after.changes_since(before)} if before and after else {}
+    old, new = map(_metrics, reports)
+    metrics = [(key, old.get(key), new.get(key), changes.get(key)) for key in old | new]
+    moved = sorted(_moved(*(store.scores(run_id=one.run_id) for one in pair)), key=lambda m: m.new - m.old)
+    listed = query.page(lambda limit, offset: moved[offset : offset + limit], 100)
+    return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=moved, page=listed)
+
+
+def _report(run: Run) -> RunReport:
+    if not run.summary or "suites" not in run.summary:
+        raise SpanlabError(
+            f"The run {run.run_id[:8]} has not finished. `spanlab evals {run.run_id[:8]}` lists its scores."
+        )
+    return RunReport.from_json(run.summary)
+
+
+def _subject(run: Run) -> str:
+    summary = run.summary or {}
+    return str(summary.get("verdict") or ", ".join(summary.get("suites", ())))
+
+
+def _metrics(report: RunReport) -> dict[tuple[str, str], MetricReport]:
+    return {(suite, name): m for suite, found in report.suites.items() for name, m in found.metrics.items()}
+
+
+def _trends(runs: Sequence[Run]) -> Iterator[Chart]:
+    """The variants of an experiment are no history, so they have no trend."""
+    points: dict[tuple[str, str], list[tuple[Run, MetricReport]]] = defaultdict(list)
+    for run in runs:
+        if run.summary and run.kind not in _EXPERIMENTS:
+            for key, metric in _metrics(_report(run)).items():
+                if metric.score is not None:
+                    points[key].insert(0, (run, metric))
+    for (suite, name), found in points.items():
+        slots = [Slot(moment(run.started_ns, "%b %d %H:%M"), f"/evals/{run.run_id}") for run, _ in found]
+        series = Series("score", "s0", [m.score for _, m in found], [m.interval for _, m in found])
+        yield Chart(f"{suite} / {name}", slots, [series], score_text, ceiling=1)
+
+
+def _comparison(store: Store, run: Run, scores: Sequence[Score]) -> Comparison:
+    by_slot = defaultdict(dict[str, Score])
+    for score in scores:
+        by_slot[score.variant, score.case, score.repeat][score.name] = score
+    made = store.attempts(run.run_id)
+    runs = tuple(scored_run(one, list(by_slot[one.variant, one.case, one.repeat].values())) for one in made)
+    return replace(TypeAdapter(Comparison).validate_python(run.summary), runs=runs)
+
+
+def _moved(before: Sequence[Score], after: Sequence[Score]) -> Iterator[Moved]:
+    old, new = _by_item(before), _by_item(after)
+    for key in old:
+        if key in new:
+            means = [fmean(score.value or 0 for score in side[key]) for side in (old, new)]
+            if abs(means[0] - means[1]) > 1e-9:
+                lowest = [min(side[key], key=lambda score: score.value or 0) for side in (old, new)]
+                yield Moved(lowest[0], lowest[1], means[0], means[1])
+
+
+def _by_item(scores: Sequence[Score]) -> dict[tuple[object, ...], list[Score]]:
+    items = defaultdict(list)
+    for score in scores:
+        if score.value is not None:
+            items[score.suite, score.variant, score.name, score.case or (score.trace_id, score.span_id)].append(score)
+    return dict(items)

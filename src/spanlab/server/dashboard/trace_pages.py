@@ -1,0 +1,64 @@
+"""The pages about one trace, or two."""
+
+import io
+from functools import lru_cache
+
+from starlette.responses import Response
+
+from spanlab.analysis.diff import diff_traces
+from spanlab.model import SpanlabError, Trace
+from spanlab.reports.diff import total_cells
+from spanlab.reports.html.traces import TraceView, hint, label
+from spanlab.server.dashboard.answers import page
+from spanlab.server.dashboard.query import Query
+from spanlab.server.dashboard.reading import span_in
+from spanlab.store import Selection, Store
+
+
+def trace(store: Store, query: Query) -> Response:
+    view = _view(store, query.ids["trace"])
+    selected = view.trace.by_id.get(query.get("span") or query.ids["trace"], view.trace.root)
+    return page("trace.html", query, view=view, panel=view.panel(selected))
+
+
+def panel(store: Store, query: Query) -> Response:
+    view = _view(store, query.ids["trace"])
+    return page("parts/panel.html", query, view=view, panel=view.panel(span_in(view.trace, query.ids["span"])))
+
+
+def case(store: Store, query: Query) -> Response:
+    """The run, or one of its model calls, as a dataset file with one case."""
+    from spanlab.exporters.dataset_files import write_yaml
+    from spanlab.exporters.dataset_rows import RowMaker
+
+    whole = store.trace(query.ids["trace"])
+    if span_id := query.get("span"):
+        rows = list(RowMaker("call", tool_calls=True).rows([span_in(whole, span_id)]))
+    else:
+        rows = list(RowMaker("run").rows([whole]))
+    if not rows:
+        raise SpanlabError("This cannot be a case: it failed, has gaps, or its input or output was not recorded.")
+    name, file = f"case-{(span_id or whole.trace_id)[:8]}", io.StringIO()
+    write_yaml({"name": name, "cases": [row.as_case() for row in rows]}, file)
+    saved_as = {"Content-Disposition": f'attachment; filename="{name}.yaml"'}
+    return Response(file.getvalue(), headers=saved_as, media_type="application/yaml")
+
+
+def diff(store: Store, query: Query) -> Response:
+    pair = [store.trace(query.required(side)) for side in "ab"]
+    if query.flag("sorted"):
+        pair.sort(key=lambda one: one.start_ns)
+    found = diff_traces(pair[0], pair[1])
+    return page("diff.html", query, diff=found, totals=list(map(total_cells, found.totals)), label=label, hint=hint)
+
+
+def _view(store: Store, trace_id: str) -> TraceView:
+    stamps = list(store.trace_stamps(Selection(trace_ids=(trace_id,), judges=True))) if len(trace_id) == 32 else []
+    whole = _at_revision(store, trace_id, stamps[0].revision) if stamps else store.trace(trace_id)
+    return TraceView(whole, store.scores(trace_id=whole.trace_id))
+
+
+@lru_cache(maxsize=2)
+def _at_revision(store: Store, trace_id: str, _revision: int) -> Trace:
+    """Each click in a waterfall needs the trace again, and a large one is slow to read."""
+    return store.trace(trace_id)
