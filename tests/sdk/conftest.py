@@ -1,1 +1,0 @@
-from tests.support.tracing import untraced_afterwards  # noqa: F401
