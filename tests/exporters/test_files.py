@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcess
 import spanlab
 from spanlab.exporters import JSONLExporter, SQLiteExporter
 from spanlab.formats import read_batches
-from tests.support.tracing import program, untraced_afterwards  # noqa: F401
+from tests.support.tracing import program
 
 KEY = "sk-proj-" + "Zx9Kq2Lm8Nv4Bt7Rw1Yc5Hd3"
 

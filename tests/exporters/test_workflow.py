@@ -9,7 +9,6 @@ from spanlab.exporters import WorkflowExporter
 from spanlab.model import ConfigError, NotFoundError
 from spanlab.sdk import llm
 from tests.support.provider import Provider, Turn
-from tests.support.tracing import untraced_afterwards  # noqa: F401
 
 
 @spanlab.tool

@@ -17,7 +17,7 @@ def doctor(command: tuple[str, ...], output: Output) -> None:
     from spanlab.sdk.diagnosis.project import examine_project
 
     inside = list(examine_program(command)) if command else []
-    findings = [*examine_project(), *inside]
+    findings = [*examine_project(expects_spans=not command), *inside]
     with output.open() as file:
         write_findings(findings, file, as_json=output.format == "json")
     if not command:

@@ -4,7 +4,7 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from spanlab.config import find_store
+from spanlab.config import find_store, is_url
 from spanlab.exporters.base import BatchExporter
 from spanlab.exporters.policy import Patterns, usable_config
 from spanlab.model import Batch
@@ -44,4 +44,5 @@ class SQLiteExporter(BatchExporter):
             store.close()
 
     def __repr__(self) -> str:
-        return f"the store {self.location}"
+        # SPANLAB_STORE may name a server, and its URL may hold a password.
+        return "the store on a server" if is_url(self.location) else f"the store {self.location}"

@@ -85,11 +85,12 @@ def _exporters(processors: list[object]) -> Iterator[Finding]:
 def _instrumentors() -> list[str]:
     from spanlab.sdk.clients import patching
 
-    clients = [name for name in ("openai", "anthropic") if patching.scope.every_client and name in sys.modules]
+    used = " and ".join(name for name in ("openai", "anthropic") if name in sys.modules)
+    ours = f"spanlab for {used}" if used else "spanlab, though the program imported neither openai nor anthropic"
     base = getattr(sys.modules.get("opentelemetry.instrumentation.instrumentor"), "BaseInstrumentor", None)
     instances: list[Any] = [getattr(kind, "_instance", None) for kind in base.__subclasses__()] if base else []
     others = [_name(found) for found in instances if found and found.is_instrumented_by_opentelemetry]
-    return [f"spanlab for {name}" for name in clients] + others
+    return [ours, *others] if patching.scope.every_client else others
 
 
 def _name(value: object) -> str:

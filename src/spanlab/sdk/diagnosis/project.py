@@ -26,14 +26,15 @@ _FRAMEWORKS = {
 _INSTRUMENTOR = re.compile(r"(?:opentelemetry|openinference)-instrumentation-.+|logfire|langfuse|traceloop-sdk")
 
 
-def examine_project() -> Iterator[Finding]:
+def examine_project(*, expects_spans: bool = True) -> Iterator[Finding]:
+    """A program that is examined too may rightly use another store, and then this one may be empty."""
     try:
         config = load_config()
     except ConfigError as error:
         yield Finding("configuration", "problem", str(error))
         return
     yield Finding("configuration", "ok", str(config.path or "none found, so the defaults apply"))
-    yield from _store(config)
+    yield from _store(config, expects_spans)
     yield _content(config)
     yield from _environment()
     yield from _forwarding()
@@ -44,7 +45,7 @@ def examine_project() -> Iterator[Finding]:
         yield Finding("dropped", "ok", "no program has reported dropping a span")
 
 
-def _store(config: Config) -> Iterator[Finding]:
+def _store(config: Config, expects_spans: bool) -> Iterator[Finding]:
     location = find_store(config=config)
     origin = "--store or SPANLAB_STORE" if os.getenv("SPANLAB_STORE") else "configured" if config.store else "default"
     where = f"{location} ({origin})"
@@ -62,7 +63,7 @@ def _store(config: Config) -> Iterator[Finding]:
         return
     if not latest:
         advice = "Call spanlab.instrument(), or use `spanlab run -- python app.py`, from inside this project."
-        yield Finding("store", "problem", f"{where} holds no spans. {advice}")
+        yield Finding("store", "problem" if expects_spans else "note", f"{where} holds no spans. {advice}")
         return
     yield Finding("store", "ok", f"{where}: spans {count:,}, the latest at {latest[0].start[:19]}Z")
     yield from _latest(latest)
