@@ -17,6 +17,7 @@ def list_prices(
     search: str = "",
     refresh: bool = False,
     tell: Callable[[str], None] = lambda _: None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> list[ListedPrice]:
     """The user's own prices, then every provider's, keeping those whose names hold all the words of `search`.
 
@@ -27,7 +28,7 @@ def list_prices(
         if live:
             tell("Using OpenRouter's list as fetched within the last hour.")
         else:
-            live = _refreshed(cache, tell)
+            live = _refreshed(cache, tell, warn)
     own = [ListedPrice("", name, Rates.of(price), "configuration") for name, price in custom.items()]
     bundled = [row for row in bundled_prices(datetime.now(UTC)) if not (live and row.provider == "openrouter")]
     words = search.lower().split()
@@ -35,16 +36,16 @@ def list_prices(
     return [row for row in rows if all(word in f"{row.provider}:{row.model}".lower() for word in words)]
 
 
-def _refreshed(cache: Path, tell: Callable[[str], None]) -> list[ListedPrice] | None:
+def _refreshed(cache: Path, tell: Callable[[str], None], warn: Callable[[str], None]) -> list[ListedPrice] | None:
     try:
         live, body = fetch_list()
     except SpanlabError as error:
-        tell(f"Cannot fetch OpenRouter's list ({error}). Showing the bundled prices.")
+        warn(f"Cannot fetch OpenRouter's list ({error}). Showing the bundled prices.")
         return None
     try:
         save_list(cache, body)
     except OSError as error:
-        tell(f"Fetched OpenRouter's list, but cannot keep it in {cache.parent}: {error.strerror}.")
+        warn(f"Fetched OpenRouter's list, but cannot keep it in {cache.parent}: {error.strerror}.")
     else:
         tell(f"Fetched {len(live):,} prices from OpenRouter.")
     return live

@@ -56,11 +56,16 @@ def terminal_width(file: TextIO) -> int:
 
 
 def write_table(
-    file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]], *, whole: Sequence[int] = ()
+    file: TextIO,
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    whole: Sequence[int] = (),
+    measured: int = _MEASURED_ROWS,
 ) -> None:
     """Figures are set to the right. The widest text is cut to fit the terminal, but never a column in `whole`."""
     cells = ([_cell(value) for value in row] for row in rows)
-    first = list(islice(cells, _MEASURED_ROWS))
+    first = list(islice(cells, measured))
     columns = [[row[index].text for row in first] for index in range(len(headings))]
     figures = [all(_FIGURE.fullmatch(text) or text in (UNKNOWN, "") for text in column) for column in columns]
     figures = [flag and index not in whole and any(columns[index]) for index, flag in enumerate(figures)]
