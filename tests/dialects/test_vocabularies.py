@@ -89,6 +89,17 @@ STEPS = {
         },
         ("llm", "q", "a"),
     ),
+    "a reply body with its content removed": (
+        {"mlflow.spanType": '"LLM"', "mlflow.spanOutputs": {"model": "m", "usage": {}, "choices": []}},
+        ("llm", None, None),
+    ),
+    "the Agents SDK's streamed chat completion": (
+        {
+            "openinference.span.kind": "LLM",
+            "output.value": json.dumps([{"object": "response", "output": [{"role": "assistant", "content": "a"}]}]),
+        },
+        ("llm", None, "a"),
+    ),
     "messages cut by a length limit": ({**CHAT, "gen_ai.input.messages": said("user", "q")[:20]}, ("llm", None, None)),
 }
 
@@ -156,6 +167,11 @@ def test_parameters_and_tools_have_the_names_of_a_request():
         "response_format": {"type": "json_schema", "json_schema": {"name": "Verdict", "schema": schema}},
     }
     assert (span.prompt.tools, span.endpoint) == ((ToolDefinition("f", None, {"type": "object"}),), "api.groq.com")
+
+
+def test_a_handoff_is_a_step_but_no_tool():
+    scope = "openinference.instrumentation.openai_agents"
+    assert read({"openinference.span.kind": "TOOL"}, "handoff to billing", scope=scope).kind == "operation"
 
 
 def test_several_choices_give_the_first():

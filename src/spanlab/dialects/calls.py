@@ -38,7 +38,9 @@ def fill_from_values(view: View, given: Json, made: Json) -> None:
     if made is None or langchain.fill_from_result(view, made):
         return
     fields = object_of(made)
-    if ("choices" in fields or "usage" in fields or "model" in fields) and fill_from_reply(view, made):
+    # With content off, a reply body keeps its usage and has no message.
+    is_body = "choices" in fields or "usage" in fields
+    if (is_body or "model" in fields) and (fill_from_reply(view, made) or is_body):
         return
     if view.get(names.KIND) != "embedding":
         items = list_of(made) or [made]

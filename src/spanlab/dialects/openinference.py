@@ -7,7 +7,7 @@ from spanlab.dialects import view as extra
 from spanlab.dialects.calls import fill_values
 from spanlab.dialects.openinference_agents import REFINEMENTS
 from spanlab.dialects.prompt import framework_parameters
-from spanlab.dialects.values import guessed, indexed, loaded, loaded_object, shown, text
+from spanlab.dialects.values import dig, guessed, indexed, loaded, loaded_object, shown, text
 from spanlab.dialects.view import View, fill, fill_from_reply, rename
 from spanlab.model import Attributes, Json, Prompt, RawSpan
 from spanlab.model import attributes as names
@@ -88,6 +88,7 @@ def _call(view: View, raw: RawSpan, configured_model: Json) -> None:
     rename(view, _CALL)
     settings = loaded_object(get("llm.invocation_parameters") or get("embedding.invocation_parameters"))
     fill(view, {names.REQUEST_MODEL: first_of(settings, "model", "model_name") or configured_model})
+    fill(view, {names.SERVER_ADDRESS: settings.get("base_url")})
     view[names.PARAMETERS] = lambda: framework_parameters(settings)
     view[names.TOOL_DEFINITIONS] = lambda: (
         [tool.get("tool.json_schema") for tool in indexed(attributes, "llm.tools.")] or settings.get("tools")
@@ -98,6 +99,9 @@ def _call(view: View, raw: RawSpan, configured_model: Json) -> None:
         view[names.OUTPUT_MESSAGES] = [_message(fields, "assistant") for fields in written]
     # The raw reply has the response's id, and whatever the limit on attributes cost the flattened one.
     made = loaded(get("output.value"))
+    if dig(made, 0, "object") == "response":
+        # The Agents SDK records a streamed chat completion as a list of one Responses body, with a made-up id.
+        made = {**made[0], "id": None}
     if type(made) is dict:
         if written and "id" in made and not raw.dropped_attributes:
             fill(view, {names.RESPONSE_ID: made["id"], names.COST: read_cost(made.get("usage"))})

@@ -55,6 +55,9 @@ def _smolagents(view: View, name: str) -> None:
 def _openai_agents(view: View, name: str) -> None:
     if name == "turn" and view[names.KIND] == "operation":
         view[names.KIND] = "other"
+    elif view[names.KIND] == "tool" and name.startswith("handoff") and "tool.name" not in view:
+        # It passes the conversation to another agent, and no function runs.
+        view[names.KIND] = "operation"
 
 
 REFINEMENTS: dict[str, Callable[[View, str], None]] = {
