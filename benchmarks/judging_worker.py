@@ -56,11 +56,13 @@ def with_phoenix_evals(pairs, concurrency):
 
     # Its rate limiter starts at 5 requests a second, which would be all that was measured.
     model = LLM(provider="openai", model=MODEL, initial_per_second_request_rate=100_000)
-    judge = create_classifier("judge", CRITERION + "\nInput: {input}\nOutput: {output}", model, {"pass": 1, "fail": 0})
+    template = CRITERION + "\nInput: {input}\nOutput: {output}"
+    judge = create_classifier(name="judge", prompt_template=template, llm=model, choices={"pass": 1, "fail": 0})
     frame = pandas.DataFrame(pairs, columns=["input", "output"])
 
     def run():
-        judged = asyncio.run(async_evaluate_dataframe(frame, [judge], concurrency=concurrency, hide_tqdm_bar=True))
+        options = {"concurrency": concurrency, "hide_tqdm_bar": True}
+        judged = asyncio.run(async_evaluate_dataframe(dataframe=frame, evaluators=[judge], **options))
         return sum(score["score"] for score in judged["judge_score"])
 
     return run

@@ -1,15 +1,12 @@
 """How often `compare` and the gates reach a wrong verdict, and how often they find a real gap, on simulated scores.
 
-Run `python benchmarks/verdicts.py [TRIALS]`. It exits with 1 if a target is missed by more than simulation error.
+Run `python -m benchmarks.verdicts`. It exits with 1 if a target is missed by more than simulation error.
 """
 
 import math
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.simulations import comparisons, gate_failures, lopsided, pass_fail
 
@@ -62,8 +59,8 @@ def measure(row, trials):
     return {FALSE_WINNER: rates.any_pair, FOUND: rates.winners, CALLS: rates.calls}[row.figure]
 
 
-def main():
-    trials, missed = int(sys.argv[1]) if sys.argv[1:] else 2000, False
+def main(trials=2000):
+    missed = False
     print(f"{trials:,} seeded trials a row. A false winner is any pair called better or worse.\n")
     print("| Figure | Scores | Cases x runs | Measured | Target |\n| --- | --- | --- | --- | --- |")
     with ProcessPoolExecutor() as pool:
@@ -81,7 +78,8 @@ def main():
                 target = f"at {'least' if floor else 'most'} {row.target:.0%}" + ("" if held else ": MISSED")
                 missed |= not held
             print(f"| {row.figure} | {scores} | {row.cases} x {row.runs} | {value:.1%} | {target} |", flush=True)
-    sys.exit(missed)
+    if missed:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

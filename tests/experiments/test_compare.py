@@ -87,7 +87,7 @@ def test_a_crash_counts_against_the_variant():
     result = spanlab.compare(doubling(10), {"fragile": lambda n: 2 * n // (n % 2), "sound": right})
     fragile = result.variants[1]
     assert (fragile.name, fragile.mean, fragile.errors, fragile.judge_errors) == ("fragile", 0.5, 5, 0)
-    assert "fragile failed in 5 of 10 runs, scoring 0: ZeroDivisionError" in result.notes[0]
+    assert "fragile scored 0 for crashing in 5 of 10 runs (ZeroDivisionError" in result.notes[0]
 
 
 def test_a_judges_error_is_never_a_score(provider):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_evals import Dataset
 
 from spanlab.evals import expectations, expectations_custom, tool_calls
+from spanlab.evals.judge import Judge
 from spanlab.evals.rows import JSON_LINES, SHEETS, Row, list_records, name_fields, parse_json, read_rows, read_text
 from spanlab.model import Json, SpanlabError
 
@@ -37,7 +38,7 @@ COLUMNS = {
 def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequence[Any] = ()) -> Dataset[Any, Any, Any]:
     """The cases in a .yaml, .json, .jsonl, .csv or .tsv file. A file with no cases is an error.
 
-    The file may name pydantic-evals' evaluators, spanlab's expectations, and those in `custom_evaluator_types`.
+    The file may name pydantic-evals' evaluators, spanlab's expectations and Judge, and those in `custom_evaluator_types`.
     """
     path = Path(path).expanduser()
     document = _read_document(path)
@@ -45,7 +46,7 @@ def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequen
         raise SpanlabError(f"{path} has no cases.")
     try:
         return Dataset[Any, Any, Any].from_dict(
-            document, [*EXPECTATIONS, *custom_evaluator_types], default_name=path.stem
+            document, [*EXPECTATIONS, Judge, *custom_evaluator_types], default_name=path.stem
         )
     except ValidationError as error:
         first = error.errors()[0]

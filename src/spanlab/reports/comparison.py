@@ -118,7 +118,7 @@ def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
 def _row(row: VariantResult, comparison: Comparison, k: int) -> list[str]:
     return [
         UNKNOWN if row.mean is None else str(row.rank),
-        row.name + (" 🏆" if row.name == comparison.winner else ""),
+        f"🏆 {row.name}" if row.name == comparison.winner else row.name,
         score_text(row.mean),
         score_text(row.sd),
         "–".join(map(score_text, row.interval)) if row.interval else UNKNOWN,
