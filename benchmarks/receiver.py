@@ -4,7 +4,6 @@
 """
 
 import http.client
-import os
 import sqlite3
 import statistics
 import subprocess
@@ -17,6 +16,7 @@ from benchmarks.harness import report, running, scratch
 from spanlab.formats import to_otlp_lines
 from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
 from tests.support.components import free_port, python_with
+from tests.support.usage import usage_of
 
 SPANS, SINGLE_SPANS, ROUNDS = 10_000, 500, 3
 SPANLAB = [sys.executable, "-m", "spanlab"]
@@ -111,17 +111,11 @@ def main():
 def million(spans=1_000_000):
     with scratch() as (folder, environment):
         for words, batches in [(["import", "-"], agent_batches(spans)), (["export"], ())]:
-            command = [*SPANLAB, *words, "--quiet", "--store", folder / "spans.db"]
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment)
-            with process.stdin:
-                process.stdin.writelines(line for batch in batches for line in to_otlp_lines(batch))
-            _, status, usage = os.wait4(process.pid, 0)
-            assert (status, stored(folder / "spans.db")[0]) == (0, spans)
-            peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+            lines = (line for batch in batches for line in to_otlp_lines(batch))
+            peak, cpu = usage_of(*words, "--quiet", "--store", folder / "spans.db", lines=lines, env=environment)
+            assert stored(folder / "spans.db")[0] == spans
             report(f"`{words[0]}` of {spans:,} spans, peak memory", "MB", peak, at_most=300)
-            report(
-                f"`{words[0]}` of {spans:,} spans, CPU a span", "us", (usage.ru_utime + usage.ru_stime) / spans * 1e6
-            )
+            report(f"`{words[0]}` of {spans:,} spans, CPU a span", "us", cpu / spans * 1e6)
 
 
 if __name__ == "__main__":
