@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.suites import add, reply, run_json, write
+from tests.support.suites import add, agent, reply, run_json, write
 
 GREETS = 'Suite("greeting", [Contains("hello")], kind="llm")'
 FORMAT_1 = Path(__file__).parent.parent / "data" / "baseline-1.json"
@@ -56,6 +56,14 @@ def test_a_bad_gate_is_refused_before_any_work(cli, project, words):
     write("evals/a.py", "open('ran', 'w').close()")
     assert cli("eval", *words).exit_code == 2
     assert not (project / "ran").exists()
+
+
+def test_a_call_that_several_suites_score_counts_once(cli):
+    top = agent()
+    add(top, reply("hello", top), reply("hello", top), "hello")
+    write("evals/a.py", "for kind in 'llm', 'agent', 'trace': Suite(kind, [Contains('hello')], kind=kind)")
+    for _ in range(2):
+        assert run_json(cli, "eval", "--budget", "tokens_total<=45")["gates"][0]["value"] == 45
 
 
 def test_a_relative_budget_compares_one_item_with_one_item(cli):

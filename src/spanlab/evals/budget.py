@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from spanlab.model import UsageError
 
 if TYPE_CHECKING:
-    from spanlab.evals.tally import Tally
+    from spanlab.evals.tally import Ledger, Tally
 
 SHARES = ("pass_rate", "score")
 LATENCIES = ("latency_p50", "latency_p95", "latency_mean")
 TOTALS = ("tokens_in", "tokens_out", "tokens_total", "cost")
 FIGURES = (*SHARES, *LATENCIES, *TOTALS)
+NO_CALLS = "no model call reported any"
 
 _LONGEST = 2000
 _BUDGET = re.compile(r"(\w+) ?(?:=? ?(>=|<=|==|>|<)|= ?([+-])) ?(\$?) ?(\d+\.?\d*(?:e-?\d{1,2})?|\.\d+) ?(%|ms|s|k)?")
@@ -85,7 +86,7 @@ def _parse(text: str) -> Budget:
     return Budget(text, figure, comparison or sign, amount, bool(sign) and unit == "%")
 
 
-def figures_of(tallies: Collection["Tally"]) -> Mapping[str, float | str]:
+def figures_of(tallies: Collection["Tally"], ledger: "Ledger | None" = None) -> Mapping[str, float | str]:
     """Each figure over all the items or, where it cannot be computed, the reason why."""
     from spanlab.evals.tally import overall_score
 
@@ -101,16 +102,13 @@ def figures_of(tallies: Collection["Tally"]) -> Mapping[str, float | str]:
         figures |= dict.fromkeys(LATENCIES, "no duration is known")
     for name in TOTALS:
         parts = ("tokens_in", "tokens_out") if name == "tokens_total" else (name,)
-        known = [tally.spent[part] for tally in tallies for part in parts if part in tally.spent]
+        known = [one.spent[part] for one in ([ledger] if ledger else tallies) for part in parts if part in one.spent]
         if missing := sum(tally.cost_missing if name == "cost" else tally.tokens_missing for tally in tallies):
             cause = "an unpriced call or a gap" if name == "cost" else "unknown usage or another gap"
             figures[name] = f"{missing:,} of the items {'has' if missing == 1 else 'have'} {cause}"
         else:
             figures[name] = math.fsum(known) if known else NO_CALLS
     return figures
-
-
-NO_CALLS = "no model call reported any"
 
 
 def _percentile(ordered: list[float], share: float) -> float:

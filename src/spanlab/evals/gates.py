@@ -7,7 +7,7 @@ from pathlib import Path
 from spanlab.evals.baseline import Snapshot
 from spanlab.evals.budget import NO_CALLS, TOTALS, Budget, figures_of, show_figure
 from spanlab.evals.scorer import JUDGE_OFF
-from spanlab.evals.tally import Tally
+from spanlab.evals.tally import Ledger, Tally
 from spanlab.model import UsageError
 from spanlab.model.report import CaseReport, Change, GateResult
 
@@ -25,21 +25,26 @@ class Gates:
     def __bool__(self) -> bool:
         return bool(self.budgets or self.baseline or self.min_score is not None or self.require_all_pass)
 
+    @property
+    def limits_totals(self) -> bool:
+        return any(budget.figure in TOTALS and not budget.relative for budget in self.budgets)
+
     def require_baseline(self) -> None:
         """Call before any work, unless the command has a recording to measure against."""
         if self.baseline is None and (relative := [budget for budget in self.budgets if budget.relative]):
             raise UsageError(f"The budget {relative[0].text!r} is relative to a baseline. Give --baseline RUN|FILE.")
 
     def check(
-        self, tallies: Mapping[str, Tally], recorded: Mapping[str, Tally] | None = None
+        self, tallies: Mapping[str, Tally], recorded: Mapping[str, Tally] | None = None, ledger: Ledger | None = None
     ) -> tuple[GateResult, ...]:
         """Absolute limits hold over all the tallies together, and the baseline is matched to each by its name.
 
-        `recorded` stands in for the baseline in relative budgets when none was given.
+        `recorded` stands in for the baseline in relative budgets when none was given. `ledger` has the totals of tallies
+        whose items may overlap.
         """
         if not self:
             return ()
-        figures = figures_of(list(tallies.values()))
+        figures = figures_of(list(tallies.values()), ledger)
         against = self.baseline or (Snapshot.of(recorded) if recorded else None)
         results = []
         for budget in self.budgets:

@@ -29,16 +29,20 @@ class Spend(NamedTuple):
     cost_usd: float | None = None
     tokens_missing: bool = False
     cost_missing: bool = False
+    shares: Sequence[Sequence[Json]] = ()
+    """For a run of several spans, the id, tokens and cost of each that has any."""
 
     @classmethod
     def of(cls, run: Span | Trace) -> "Spend":
         unpriced = run.unpriced_calls > 0 if isinstance(run, Trace) else run.cost_usd is None and run.usage.known
         gaps = bool(run.gaps)
-        return cls(run.duration_ms, run.input_tokens, run.output_tokens, run.cost_usd, gaps, gaps or unpriced)
+        spans = [span for span in run.spans if span.usage.known or span.cost_usd] if isinstance(run, Trace) else []
+        shares = [(span.span_id, span.input_tokens, span.output_tokens, span.cost_usd) for span in spans]
+        return cls(run.duration_ms, run.input_tokens, run.output_tokens, run.cost_usd, gaps, gaps or unpriced, shares)
 
     @classmethod
     def of_attempt(cls, run: Attempt) -> "Spend":
-        return cls._make(getattr(run, name) for name in cls._fields)
+        return cls(*(getattr(run, name) for name in cls._fields[:-1]))
 
 
 class Item:

@@ -193,10 +193,11 @@ class Runner:
     def _item(self, ran: Ran) -> AttemptItem:
         job, store = ran.job, self._scoring.store
         trace = store.trace(ran.run.trace_id) if store and job.variant.external else _whole_run(ran.run)
-        spend = Spend.of(trace)._replace(duration_ms=ran.duration_ms)
         error = ran.error and current_redactor().text(ran.error)
         ids = self._scoring.run_id or "", job.variant.name, job.name, job.repeat
-        attempt = Attempt(*ids, trace.root.input, trace.root.output, error, trace.trace_id, **spend._asdict())
+        attempt = Attempt(
+            *ids, trace.root.input, trace.root.output, error, trace.trace_id, ran.duration_ms, *Spend.of(trace)[1:6]
+        )
         return self._with_checks(AttemptItem(job, attempt, lambda: trace, ran.output, ran.noted))
 
     def _with_checks(self, item: AttemptItem) -> AttemptItem:

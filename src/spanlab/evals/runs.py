@@ -12,7 +12,7 @@ from spanlab.config import private_folder, store_folder
 from spanlab.evals.baseline import Snapshot
 from spanlab.evals.calibration import corrected_rates
 from spanlab.evals.gates import Gates, failed_tests
-from spanlab.evals.tally import Tally, mean_known
+from spanlab.evals.tally import Ledger, Tally, mean_known
 from spanlab.exporters.dataset_files import replacing
 from spanlab.model import Run, iso_time
 from spanlab.model.report import Outcome, RunReport, Trend
@@ -36,7 +36,7 @@ class RunLog:
         if self.store:
             self.store.save_run(Run(self.run_id, self.kind, self.started_ns))
 
-    def finish(self, tallies: Mapping[str, Tally], gates: Gates) -> RunReport:
+    def finish(self, tallies: Mapping[str, Tally], gates: Gates, ledger: Ledger | None = None) -> RunReport:
         suites = {name: tally.report() for name, tally in tallies.items()}
         snapshot = Snapshot.of(tallies, self.run_id)
         report = RunReport(
@@ -49,7 +49,7 @@ class RunLog:
             overall_score=mean_known(metric.score for suite in suites.values() for metric in suite.metrics.values()),
             judge_cost_usd=sum_known(tally.judge_cost_usd for tally in tallies.values()),
             trend=self._trend(snapshot),
-            gates=(*gates.check(tallies), *(() if gates.require_all_pass else failed_tests(tallies))),
+            gates=(*gates.check(tallies, ledger=ledger), *(() if gates.require_all_pass else failed_tests(tallies))),
             suites=suites,
             corrected=tuple(corrected_rates(self.store, self.run_id)) if self.store else (),
         )

@@ -17,7 +17,7 @@ from spanlab.evals.plans import Plan, StoredPlan, TaskPlan, evaluators_of
 from spanlab.evals.runs import RunLog
 from spanlab.evals.scorer import Scoring
 from spanlab.evals.suite import Suite
-from spanlab.evals.tally import Tally
+from spanlab.evals.tally import Ledger, Tally
 from spanlab.model import ConfigError, NoSuitesError
 from spanlab.model.report import RunReport
 from spanlab.store import Store, open_store
@@ -76,11 +76,14 @@ def run_plans(plans: Sequence[Plan], log: RunLog, gates: Gates, watch: Watch) ->
         plan.scorer.prepare(plan.checks)
     log.begin()
     tallies = {plan.name: Tally(plan.rules) for plan in plans}
+    ledger = Ledger() if gates.limits_totals else None
     for plan in plans:
         with closing(plan.run()) as results, closing(watch(plan, results)) as watched:
             for scored in watched:
                 tallies[plan.name].add(scored)
-    return log.finish(tallies, gates)
+                if ledger:
+                    ledger.add(scored)
+    return log.finish(tallies, gates, ledger)
 
 
 def _chosen(suites: Sequence[Suite], choices: Choices) -> list[Suite]:

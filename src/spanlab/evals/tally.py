@@ -136,9 +136,7 @@ class Tally:
             self.passed += passed
         if spend.duration_ms is not None:
             self.durations_ms.append(spend.duration_ms)
-        for name, amount in ("tokens_in", spend[1]), ("tokens_out", spend[2]), ("cost", spend[3]):
-            if amount is not None:
-                self.spent[name] = self.spent.get(name, 0) + amount
+        _add_spent(self.spent, spend.input_tokens, spend.output_tokens, spend.cost_usd)
         self.tokens_missing += spend.tokens_missing
         self.cost_missing += spend.cost_missing
 
@@ -168,6 +166,28 @@ class Tally:
         return SuiteReport(
             self.items, mean_known(m.score for m in metrics.values()), metrics, crashes, tuple(self.cases())
         )
+
+
+class Ledger:
+    """A whole run's tokens and cost. A call counts once, though one suite may score it and another its trace."""
+
+    def __init__(self) -> None:
+        self.spent: dict[str, float] = {}
+        self._seen: set[int] = set()
+
+    def add(self, scored: Scored) -> None:
+        item = scored.item
+        spend = Spend.of(scored.trace) if item.attempt else scored.spend
+        for span_id, *amounts in spend.shares or [(item.span_id, *spend[1:4])]:
+            if (call := hash((item.trace_id, span_id))) not in self._seen:
+                self._seen.add(call)
+                _add_spent(self.spent, *amounts)
+
+
+def _add_spent(spent: dict[str, float], sent: int | None, received: int | None, cost: float | None) -> None:
+    for name, amount in ("tokens_in", sent), ("tokens_out", received), ("cost", cost):
+        if amount is not None:
+            spent[name] = spent.get(name, 0) + amount
 
 
 def overall_score(tallies: Iterable[Tally]) -> float | None:
