@@ -1,5 +1,6 @@
 import json
 
+import anthropic
 import httpx
 import httpx2
 import openai
@@ -9,6 +10,7 @@ import pytest
 import spanlab
 from spanlab.model import Media, Message, Reasoning, Text, ToolCall, ToolDefinition, Usage
 from spanlab.wire import write_request
+from tests.support import provider_bodies
 from tests.support.model_calls import APIS, MODELS, QUESTION, arguments, resource, word_in
 from tests.support.provider import Turn
 
@@ -235,6 +237,31 @@ def test_azure(provider):
         client.chat.completions.create(**arguments("chat"))
     assert provider.requests[0].path.startswith("/openai/deployments/gpt-4o-mini/chat/completions")
     assert [(span.model, span.input_tokens) for span in captured.spans] == [("gpt-4o-mini", 12)]
+
+
+def test_anthropics_cloud_clients(provider):
+    body = provider_bodies.whole("messages", Turn("From the cloud."), {}, 1)
+    provider.default = Turn(body=json.dumps(body).encode())
+    vertex = anthropic.AnthropicVertex(base_url=provider.root, region="r", project_id="p", access_token="test-key")
+    bedrock = anthropic.AnthropicBedrock(base_url=provider.root, aws_region="r", api_key="test-key")
+    with spanlab.capture() as captured:
+        for client in (vertex, bedrock):
+            client.messages.create(**arguments("messages"))
+    said = [(span.model, span.input, span.output, span.input_tokens) for span in captured.spans]
+    assert said == [(MODELS["messages"], QUESTION, "From the cloud.", 12)] * 2
+
+
+def test_a_long_stream_is_whole_and_one_past_the_limit_still_reaches_the_caller(provider, monkeypatch):
+    provider.default = "word " * 400
+    calls = provider.openai().chat.completions
+    with spanlab.capture() as captured:
+        for limit in (1 << 20, 20_000):
+            for module in ("encodings", "spans"):
+                monkeypatch.setattr(f"spanlab.wire.{module}.LARGEST_BODY", limit)
+            assert "".join(word_in(e) or "" for e in calls.create(**arguments("chat", stream=True))) == provider.default
+    whole, too_large = captured.spans
+    assert (whole.output, whole.error) == (provider.default, None)
+    assert (too_large.attributes["error.type"], 0 < len(too_large.output) < 2000) == ("too_large", True)
 
 
 def test_a_cost_that_the_provider_reports_is_used(provider):

@@ -103,7 +103,7 @@ class Proxy:
 
 async def _pass_back(response: httpx2.Response, passage: Passage, send: Send, *, listening: bool) -> None:
     try:
-        passage.status, passage.heard = response.status_code, Heard(response.headers.get("content-encoding"))
+        passage.status, passage.heard = response.status_code, Heard(response.headers)
         # The server adds a date of its own.
         headers = [header for header in _end_to_end(response.headers.raw) if header[0] != b"date"]
         await send({"type": "http.response.start", "status": response.status_code, "headers": headers})

@@ -1,5 +1,6 @@
 """Bodies that were heard on the wire, before the HTTP client undid their Content-Encoding."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from time import time_ns
 
@@ -10,21 +11,18 @@ LARGEST_BODY = 128 << 20
 class Heard:
     """A reply's chunks as they arrive. Past the limit no more are kept, though they still reach the caller."""
 
-    __slots__ = ("_counted", "_encoding", "chunks", "first_ns", "last_ns", "size")
+    __slots__ = ("_counted", "_headers", "chunks", "first_ns", "last_ns", "size")
 
-    def __init__(self, encoding: str | None = None) -> None:
-        self._encoding = encoding
+    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
+        self._headers = {} if headers is None else headers
         self.chunks: list[bytes] = []
         self.size = self._counted = 0
         self.first_ns: int | None = None
         self.last_ns = time_ns()
 
     def add(self, chunk: bytes) -> None:
+        """Notes the time and applies the limit. Between such calls, a reader in a hurry may append to `chunks`."""
         self.chunks.append(chunk)
-        self.take_stock()
-
-    def take_stock(self) -> None:
-        """Notes the time and applies the limit. A reader in a hurry appends to `chunks` and calls this now and then."""
         self.last_ns = time_ns()
         self.first_ns = self.first_ns or self.last_ns
         if self.size > LARGEST_BODY:
@@ -34,9 +32,10 @@ class Heard:
 
     def take(self) -> bytes:
         """The decoded body. It is not kept, because a closed response may stay alive for long."""
-        body = b"".join(self.chunks)
+        body = b"".join(self.chunks[: self._counted] if self.size > LARGEST_BODY else self.chunks)
         self.chunks.clear()
-        return decoded(body, self._encoding)
+        self._counted = 0
+        return decoded(body, self._headers.get("content-encoding"))
 
 
 def decoded(body: bytes, encoding: str | None) -> bytes:

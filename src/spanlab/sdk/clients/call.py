@@ -110,7 +110,7 @@ class ModelCall:
         known: dict[str, Any] = {}
         with Harmlessly("read a model request"):
             request = read_http_request(self._request, self._model)
-            known = _allowed(request_attributes(request))
+            known = allowed(request_attributes(request))
         self._request, self._streamed = None, request.stream
         known = call_attributes(self._api, request.model, url.host, url.port) | known
         name = span_name(self._api, request.model)
@@ -130,7 +130,7 @@ class ModelCall:
             else:
                 body = reply.take() if isinstance(reply, Heard) else reply
                 outcome = read_outcome(self._api, self.status, body, stopped_by)
-            span.set_attributes(_allowed(outcome_attributes(outcome)))
+            span.set_attributes(allowed(outcome_attributes(outcome)))
             if self._streamed and isinstance(reply, Heard) and reply.first_ns:
                 span.set_attribute(names.TIME_TO_FIRST_CHUNK, (reply.first_ns - self._start_ns) / 1e9)
             if outcome.failure:
@@ -148,7 +148,7 @@ def _retry_attributes(number: int, status: int | None, failure: Failure | None) 
     return {"attempt": number, names.ERROR_TYPE: cause} | ({names.HTTP_STATUS: status} if status else {})
 
 
-def _allowed(attributes: dict[str, Any]) -> dict[str, Any]:
+def allowed(attributes: dict[str, Any]) -> dict[str, Any]:
     """As the program's own exporters may see them: without content, or without secrets."""
     keep = captures_content()
     for name in _CONTENT:

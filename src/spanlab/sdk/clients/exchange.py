@@ -16,7 +16,8 @@ from spanlab.sdk.clients.streams import listen
 from spanlab.wire import Api, Failure, Request, api_of
 from spanlab.wire.shapes import object_of, string_of
 
-_CLOUD_PATHS = ("/invoke", "/invoke-with-response-stream", ":rawPredict", ":streamRawPredict")
+_AWS_STREAM = "/invoke-with-response-stream"
+_CLOUD_PATHS = ("/invoke", _AWS_STREAM, ":rawPredict", ":streamRawPredict")
 """Where Anthropic's Bedrock and Vertex clients send a Messages call."""
 
 current: ContextVar["Exchange | None"] = ContextVar("spanlab-exchange", default=None)
@@ -30,7 +31,7 @@ class Exchange:
         self._model = string_of(object_of(options.json_data).get("model"))
         self._call: ModelCall | None = None
         self._outside: Token[Context] | None = None
-        self._sending = False
+        self._sending = self._in_aws_frames = False
         self._failure: Failure | None = None
         self._response: Any = None
         self.parent: Context | None = None
@@ -52,7 +53,11 @@ class Exchange:
         """False for a token refresh or a hook's own request, and for a subclass's `send` calling its base's."""
         if self._sending or http_client is not self._http_client:
             return False
-        return self._api is None or api_of(path := request.url.path) is not None or path.endswith(_CLOUD_PATHS)
+        path = request.url.path
+        if self._api is not None and api_of(path) is None and not path.endswith(_CLOUD_PATHS):
+            return False
+        self._in_aws_frames = path.endswith(_AWS_STREAM)
+        return True
 
     def sending(self, request: Any) -> Any:
         """Begins an attempt. The response, if a recording gives one; otherwise the caller sends the request."""
@@ -91,7 +96,7 @@ class Exchange:
             call.end(None, failure)
         elif isinstance(body := getattr(response, "_content", None), bytes):
             call.end(body, failure)
-        elif failure or response.is_closed or "amazon.eventstream" in response.headers.get("content-type", ""):
+        elif failure or response.is_closed or self._in_aws_frames:
             call.end(None, failure)
         else:
             listen(call, response, _library_of(type(response)))

@@ -1,18 +1,21 @@
 """Listens to a reply that the program reads by itself, and ends the call's span when the reading stops."""
 
 import os
-from collections.abc import AsyncIterator, Collection, Iterator
+import sys
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from functools import cache
+from itertools import chain, filterfalse, islice
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from spanlab.sdk.clients.call import ModelCall, failure_of
 from spanlab.wire import Failure, Heard
 
 _CLOSED = Failure("abandoned", "The stream was closed before it ended.")
 _ABANDONED = Failure("abandoned", "The stream was left unread before it ended.")
-_NOTE_EVERY = 8192
-"""Bytes. Reading the clock for every chunk would double what tracing adds to a stream."""
+_READ_ERRORS = ("APIConnectionError", "APITimeoutError")
+_STRETCH = 63
+"""Chunks between one look at the clock and the size limit, and the next."""
 
 
 class Listener:
@@ -26,7 +29,7 @@ class Listener:
     def end(self, stopped_by: Failure | None) -> None:
         # A close, the collector and the exit handler may race, and only one of them wins the pop.
         if _open.pop(self, False):
-            # A stream that was dropped ended with its last chunks, however late that is noticed.
+            # A stream that was dropped ended when it was last heard, however late that is noticed.
             self.call.end(self.heard, stopped_by, self.heard.last_ns if stopped_by is _ABANDONED else None)
 
 
@@ -36,7 +39,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def listen(call: ModelCall, response: Any, http: ModuleType) -> None:
-    listener = Listener(call, Heard(response.headers.get("content-encoding")))
+    listener = Listener(call, Heard(response.headers))
     _open[listener] = True
     response.stream = _tap_class(http)(response.stream, listener)
 
@@ -60,38 +63,35 @@ def _tap_class(http: ModuleType) -> Any:
             return getattr(self._stream, name)
 
         def __iter__(self) -> Iterator[bytes]:
-            heard, unnoted = self._listener.heard, _NOTE_EVERY
-            keep = heard.chunks.append
-            try:
-                for chunk in self._stream:
-                    keep(chunk)
-                    if (unnoted := unnoted + len(chunk)) >= _NOTE_EVERY:
-                        heard.take_stock()
-                        unnoted = 0
-                    yield chunk
-            except BaseException as error:
-                self._stopped(error)
-                raise
-            self._listener.end(None)
+            # Chunks pass through iterators that are written in C: a generator would double what tracing adds.
+            return chain.from_iterable(self._stretches())
 
-        async def __aiter__(self) -> AsyncIterator[bytes]:
-            heard, unnoted = self._listener.heard, _NOTE_EVERY
-            keep = heard.chunks.append
-            try:
-                async for chunk in self._stream:
-                    keep(chunk)
-                    if (unnoted := unnoted + len(chunk)) >= _NOTE_EVERY:
-                        heard.take_stock()
-                        unnoted = 0
-                    yield chunk
-            except BaseException as error:
-                self._stopped(error)
-                raise
+        def _stretches(self) -> Iterator[Iterable[bytes]]:
+            heard, rest = self._listener.heard, iter(self._stream)
+            for chunk in rest:
+                heard.add(chunk)
+                yield chain((chunk,), filterfalse(heard.chunks.append, islice(rest, _STRETCH)))
             self._listener.end(None)
 
         def close(self) -> None:
-            self._listener.end(_CLOSED)
+            # A read that fails closes the response on its way out, which is how its exception is seen here.
+            error = sys.exception()
+            if isinstance(error, http.TransportError | KeyboardInterrupt) or type(error).__name__ in _READ_ERRORS:
+                self._listener.end(failure_of(cast(BaseException, error)))
+            else:
+                self._listener.end(_CLOSED)
             self._stream.close()
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            hear = self._listener.heard.add
+            try:
+                async for chunk in self._stream:
+                    hear(chunk)
+                    yield chunk
+            except BaseException as error:
+                self._listener.end(_CLOSED if isinstance(error, GeneratorExit) else failure_of(error))
+                raise
+            self._listener.end(None)
 
         async def aclose(self) -> None:
             self._listener.end(_CLOSED)
@@ -99,8 +99,5 @@ def _tap_class(http: ModuleType) -> Any:
 
         def __del__(self) -> None:
             self._listener.end(_ABANDONED)
-
-        def _stopped(self, error: BaseException) -> None:
-            self._listener.end(_CLOSED if isinstance(error, GeneratorExit) else failure_of(error))
 
     return Tap
