@@ -63,6 +63,19 @@ def test_only_what_is_new_is_scored(cli):
     assert "Cache: 4 items" in cli("eval", "--cache-stats").stderr
 
 
+def test_a_reused_score_belongs_to_its_run_but_counts_once_in_the_history(cli):
+    add("hello", "hello")
+    runs = []
+    for word in "hello", "hello", "howdy", "hello":
+        write("evals/a.py", GREETS.replace("hello", word))
+        runs.append(run_json(cli, "eval")["run_id"])
+    with open_store() as store:
+        found = [[(score.value, score.cached) for score in store.scores(run_id=run)] for run in runs]
+        assert found == [[(1, False)] * 2, [(1, True)] * 2, [(0, False)] * 2, [(1, True)] * 2]
+        assert [score.value for score in store.scores()] == [1, 1, 0, 0, 1, 1]
+        assert [len(store.scores(run_id=runs[1], **more)) for more in ({"limit": 1}, {"name": "other"})] == [1, 0]
+
+
 def test_each_run_leaves_its_results_and_the_trend(cli, project):
     add(*["hello"] * 10)
     write("evals/a.py", GREETS)

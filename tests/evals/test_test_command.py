@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.provider import Provider
 from tests.support.suites import run_json, write
 
 
@@ -41,6 +42,28 @@ def test_each_case_is_shown_with_its_verdict_and_reason(cli):
     lines = [line.split() for line in cli("test", "run", "t.py").stdout.splitlines()]
     assert ["PASS", "test_oslo", "1/1", "1.00"] in lines
     assert cli("eval", "--suites-path", "t.py").exit_code == 5
+
+
+@pytest.mark.parametrize("setup", ["", "spanlab.instrument()"])
+def test_a_tasks_model_calls_are_stored_and_counted_once(cli, monkeypatch, setup):
+    write(
+        "t.py",
+        f"""
+        from openai import OpenAI
+        {setup}
+        def ask(text):
+            with OpenAI() as client:
+                reply = client.chat.completions.create(model="gpt-4o-mini", messages=[dict(role="user", content=text)])
+            return reply.choices[0].message.content
+        Suite("chat", [MaxModelRequests(1), Contains("Hello")], task=ask, dataset=[Case(inputs="Hi")], repeat=2)
+        """,
+    )
+    with Provider() as provider:
+        for name, value in provider.environment.items():
+            monkeypatch.setenv(name, value)
+        run_json(cli, "test", "run", "t.py", "--budget", "tokens_in==24,tokens_out==10,cost<=0.01")
+    totals = run_json(cli, "metrics")
+    assert (totals["traces"], totals["model_calls"], totals["input_tokens"]) == (2, 2, 24)
 
 
 @pytest.mark.parametrize(("require", "exit_code"), [(2, 0), (3, 5), (None, 5)])

@@ -1,7 +1,9 @@
 """`spanlab evals`."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, astuple, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -63,13 +65,18 @@ def evals(
             return
         # Only the table is cut short by default: a file that silently lacks scores would mislead.
         asked = ctx.get_parameter_source("limit") is not click.core.ParameterSource.DEFAULT
-        scores = [
-            s for s in store.iter_scores(run_id=run.run_id, name=name) if not failed or s.passed is False or s.error
-        ]
-        write_outputs(output, reports, _writers(run, store, scores[:limit] if asked else scores, limit, output))
+
+        def scores() -> Iterator[Score]:
+            every = store.iter_scores(run_id=run.run_id, name=name)
+            chosen = (one for one in every if one.passed is False or one.error) if failed else every
+            return islice(chosen, limit if asked else None)
+
+        write_outputs(output, reports, _writers(run, store, scores, limit, output))
 
 
-def _writers(run: Run, store: "Store", scores: Sequence[Score], rows: int | None, output: Output) -> dict[str, Writer]:
+def _writers(
+    run: Run, store: "Store", scores: Callable[[], Iterator[Score]], rows: int | None, output: Output
+) -> dict[str, Writer]:
     from spanlab.cli.run_writers import run_writers
     from spanlab.evals.calibration import corrected_rates
     from spanlab.model.report import RunReport
@@ -90,12 +97,13 @@ def _writers(run: Run, store: "Store", scores: Sequence[Score], rows: int | None
     def table(file: TextIO) -> None:
         writers["table"](file)
         file.write(f"{one_line(summary['verdict'], 1000)}\n\n" if "verdict" in summary else "\n")
-        write_scores(file, scores[:rows])
-        if rows and len(scores) > rows:
-            output.say(f"Showing {rows} of {len(scores):,} scores. -l 0 shows all, and --failed only the failures.")
+        listed = scores()
+        write_scores(file, islice(listed, rows))
+        if next(listed, None):
+            output.say(f"These are the first {rows} scores. -l 0 shows all, and --failed only the failures.")
 
     return writers | {
         "table": table,
-        "json": lambda file: write_json(file, summary | {"scores": [asdict(score) for score in scores]}),
-        "csv": lambda file: write_csv(file, SCORE_FIELDS, map(astuple, scores)),
+        "json": lambda file: write_json(file, summary | {"scores": [asdict(score) for score in scores()]}),
+        "csv": lambda file: write_csv(file, SCORE_FIELDS, map(attrgetter(*SCORE_FIELDS), scores())),
     }

@@ -1,11 +1,12 @@
 """Between our spans and pydantic-evals' EvaluatorContext, in both directions."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic_evals import Case
 from pydantic_evals.evaluators import EvaluatorContext
@@ -14,6 +15,8 @@ from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 from spanlab.evals.evaluator import Skip
 from spanlab.model import Batch, RawSpan, Span, Trace, attributes
 from spanlab.model.raw import STATUS_ERROR, STATUS_OK, STATUS_UNSET
+
+T = TypeVar("T")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool", "llm": "chat", "embedding": "embeddings"}
@@ -113,10 +116,21 @@ def context_of(subject: Span | Trace, trace_by_id: Callable[[str], Trace | None]
 def _part(whole: Trace, top: Span) -> Trace:
     """A span that lost its parent may belong under `top`, if it began while `top` ran."""
     part = whole.subtree(top)
-    strays = (s for s in whole.spans if s.parent_id and s.parent_id not in whole.by_id and s.span_id != top.span_id)
-    if top.kind != "llm" and any(top.raw.start_ns < stray.raw.start_ns <= top.raw.end_ns for stray in strays):
+    strays = once_for(whole, _stray_starts)
+    if top.kind != "llm" and bisect_right(strays, top.raw.start_ns) < bisect_right(strays, top.raw.end_ns):
         vars(part)["gaps"] = ("lost parent", *part.gaps)
     return part
+
+
+def _stray_starts(trace: Trace) -> list[int]:
+    return sorted(span.raw.start_ns for span in trace.spans if span.parent_id and span.parent_id not in trace.by_id)
+
+
+def once_for(trace: Trace, compute: Callable[[Trace], T]) -> T:
+    """Kept on the trace, as its own cached properties are, since each of its thousands of spans may ask."""
+    if (known := vars(trace).get(compute.__name__)) is None:
+        known = vars(trace)[compute.__name__] = compute(trace)
+    return cast(T, known)
 
 
 def with_case(ctx: SpanContext, case: Case[Any, Any, Any], name: str, output: Any) -> SpanContext:

@@ -10,7 +10,7 @@ from spanlab.store import Store
 _FORMAT = 1
 _MOST_RESULTS = 64
 """Results of evaluators that have since been edited are kept, up to this many, in case the edit is undone."""
-_SPEND = "spend"
+_SPEND, _LISTED = "spend", "listed"
 
 
 class Entry:
@@ -31,6 +31,14 @@ class Entry:
     def keep(self, check: Check, findings: Findings, *, read_trace: bool) -> None:
         if check.cache_key and self._item.caches(check) and all(finding.error is None for finding in findings):
             self._put(check.cache_key, [tuple(finding) for finding in findings], read_trace)
+
+    def relist(self, check: Check) -> bool:
+        """Note this check's score as the store's newest of its name. False if it was so already."""
+        listed = self._results.setdefault(_LISTED, {})
+        if listed.get(check.name) == check.cache_key:
+            return False
+        listed[check.name], self.changed = check.cache_key, True
+        return True
 
     def spend(self) -> Spend | None:
         found = self._get(_SPEND)

@@ -39,8 +39,8 @@ class Gates:
     ) -> tuple[GateResult, ...]:
         """Absolute limits hold over all the tallies together, and the baseline is matched to each by its name.
 
-        `recorded` stands in for the baseline in relative budgets when none was given. `ledger` has the totals of tallies
-        whose items may overlap.
+        `recorded` stands in for the baseline in relative budgets when none was given.
+        `ledger` has the totals of tallies whose items may overlap.
         """
         if not self:
             return ()

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import orjson
 
-from spanlab.evals.bridge import SpanContext, context_of
+from spanlab.evals.bridge import SpanContext, context_of, once_for
 from spanlab.evals.checks import Check
 from spanlab.model import MODEL_CALLS, Attempt, Json, Score, Span, Trace
 from spanlab.store import Store
@@ -78,7 +78,7 @@ class Item:
     def trace_revision(self) -> Json:
         """Changes with anything that an evaluator can reach from the item."""
         whole = self._trace_by_id(self.trace_id) if self._trace_by_id and self.span_id else None
-        return _content(whole.spans) if whole else self.revision
+        return once_for(whole, _trace_content) if whole else self.revision
 
     def caches(self, check: Check) -> bool:
         return check.cache_key is not None
@@ -187,6 +187,10 @@ def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
     source = iter(values)
     while batch := list(itertools.islice(source, size)):
         yield batch
+
+
+def _trace_content(trace: Trace) -> str:
+    return _content(trace.spans)
 
 
 def _content(spans: Sequence[Span]) -> str:

@@ -23,7 +23,7 @@ from spanlab.store import Store
 DEFAULT_CONCURRENCY = 8
 JUDGE_OFF = "judges were skipped"
 _SAVE_EVERY_S = 0.25
-_SAVE_EVERY_ITEMS = 1000
+_SAVE_EVERY_SCORES = 2000
 
 Offload: TypeAlias = Callable[[int, Item], Future[Findings]]
 """Runs the check at an index somewhere else, such as in another process."""
@@ -71,6 +71,7 @@ class Scorer:
         self._waiting: dict[Future[Findings], tuple[Work, int]] = {}
         self._finished: SimpleQueue[Future[Findings]] = SimpleQueue()
         self._unsaved_scores: list[Score] = []
+        self._unsaved_reuse: list[Score] = []
         self._unsaved_entries: dict[str, Entry] = {}
         self._judge_traces: list[Batch] = []
         self._unsaved_verdict = False
@@ -168,7 +169,8 @@ class Scorer:
             future = self._finished.get()
             if (place := self._waiting.pop(future, None)) and self._record(*place, self._result(future, *place)):
                 yield self._complete(place[0])
-        if len(self._unsaved_scores) >= _SAVE_EVERY_ITEMS or time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+        unsaved = len(self._unsaved_scores) + len(self._unsaved_reuse)
+        if unsaved >= _SAVE_EVERY_SCORES or time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self._save()
 
     @staticmethod
@@ -198,17 +200,21 @@ class Scorer:
             return Scored(item, item.earlier, work.spend)
         place = (attempt.case, attempt.variant, attempt.repeat) if attempt else (None, None, 0)
         ids: tuple[Any, ...] = (item.trace_id, item.span_id, scoring.run_id, scoring.suite, *place)
-        scores = []
+        scores, listed = [], []
         for check, findings, reused in zip(work.checks, work.results, work.reused, strict=True):
             mark = check.fingerprint if scoring.store and (check.uses_judge or check not in item.checks) else None
+            # A reused score needs a row only on a new trace, or to be the newest again when an edit was undone.
+            known = bool(work.entry and not attempt and not work.entry.relist(check) and reused)
             for found in findings or ():
                 spent = (None, None, None) if reused else found[7:10]
                 values = *found[:7], check.source, *ids, mark, reused, *spent, found.judge_trace_id, now
                 scores.append(Score(*values))
+                listed.append(known)
         if len(scores) > 1 and len({score.name for score in scores}) < len(scores):
             scores = _named_apart(scores)
         if scoring.store:
-            self._unsaved_scores += scores
+            for score, known in zip(scores, listed, strict=True):
+                (self._unsaved_reuse if known else self._unsaved_scores).append(score)
             if work.entry and work.entry.changed and (key := item.key):
                 self._unsaved_entries[key] = work.entry
         return Scored(item, scores, work.spend)
@@ -225,11 +231,12 @@ class Scorer:
         if store := self.scoring.store:
             if judged := [self._judge_traces.pop() for _ in range(len(self._judge_traces))]:
                 store.add_redacted(Batch([raw for batch in judged for raw in batch.spans]))
-            if self._unsaved_entries:
-                store.cache({key: entry.as_json() for key, entry in self._unsaved_entries.items()})
-            if self._unsaved_scores:
-                store.save_scores(self._unsaved_scores)
-        self._unsaved_entries, self._unsaved_scores, self._unsaved_verdict = {}, [], False
+            # Scores go first, since an entry says which of its results are listed.
+            store.save_scores(self._unsaved_scores)
+            store.cache({key: entry.as_json() for key, entry in self._unsaved_entries.items()})
+            if self.scoring.run_id:
+                store.save_reused(self.scoring.run_id, self._unsaved_reuse)
+        self._unsaved_entries, self._unsaved_scores, self._unsaved_reuse, self._unsaved_verdict = {}, [], [], False
         self._saved_at = time.monotonic()
 
 

@@ -1,8 +1,10 @@
 """The part of a store that holds what evaluation leaves behind: scores, runs, attempts and the score cache."""
 
+import heapq
 import json
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
 from operator import attrgetter
@@ -14,6 +16,7 @@ import orjson
 from spanlab.config import Config
 from spanlab.model import Attempt, Json, NotFoundError, Run, Score
 from spanlab.store.backend import Backend, Document, ScoreRow
+from spanlab.store.compression import compress, decompress
 from spanlab.store.totals import ScoreStats
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 OneOrMany: TypeAlias = str | Collection[str] | None
 T = TypeVar("T", Score, Run, Attempt)
 
-_CACHE, _RUNS, _ATTEMPTS = "cache", "runs", "attempts of "
+_CACHE, _RUNS, _ATTEMPTS, _REUSED = "cache", "runs", "attempts of ", "reused by "
 _FIELDS = {kind: {f.name: f.default for f in fields(kind)} for kind in (Score, Run, Attempt)}
 _SCORE_VALUES = attrgetter(*_FIELDS[Score])
 _SCORE_TEXT_FIELDS = ("name", "label", "reason", "error", "case", "variant")
@@ -63,10 +66,31 @@ class Results:
         return list(self.iter_scores(limit=limit, **where))
 
     def iter_scores(self, *, limit: int | None = None, **where: OneOrMany) -> Iterator[Score]:
-        return (_load(Score, body) for body in self.backend.scores(_score_filter(where), limit))
+        chosen = _score_filter(where)
+        made = (_load(Score, body) for body in self.backend.scores(chosen, limit))
+        if "run_id" not in chosen:
+            return made
+        every = heapq.merge(
+            made, *(self._reused(run, chosen) for run in chosen["run_id"]), key=attrgetter("created_ns")
+        )
+        return iter(deque(every, limit)) if limit else iter(every)
+
+    def save_reused(self, run_id: str, scores: Sequence[Score]) -> None:
+        """Scores that the store already lists, as a later run took them from the cache, where they are redacted.
+
+        Only a query by that run's id gives them, so history and totals count each evaluation once.
+        """
+        if scores:
+            first, body = scores[0].created_ns, compress(_dumps(list(map(_SCORE_VALUES, scores))))
+            self.backend.put(_REUSED + run_id, [Document(f"{first:020} {crc32(body)}", first, body)])
+
+    def _reused(self, run_id: str, where: Mapping[str, Collection[str]]) -> Iterator[Score]:
+        for document in self.backend.shelf(_REUSED + run_id):
+            scores = (Score(*values[: len(_FIELDS[Score])]) for values in orjson.loads(decompress(document.body)))
+            yield from (one for one in scores if all(getattr(one, name) in where[name] for name in where))
 
     def score_stats(self, **where: OneOrMany) -> list[ScoreStats]:
-        """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`."""
+        """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`, and counts no reuse."""
         return self.backend.score_stats(_score_filter(where))
 
     def cached(self, keys: Collection[str]) -> dict[str, Json]:
