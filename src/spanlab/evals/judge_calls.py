@@ -5,33 +5,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from opentelemetry.trace import Link, SpanContext, SpanKind, use_span
+from opentelemetry.trace import Link, SpanContext, SpanKind, set_span_in_context
 
 from spanlab.config import find_store
 from spanlab.exporters.problems import report
 from spanlab.llm import TIMEOUT_S, Model
 from spanlab.model import Batch, Prompt, Span, StoreError, attributes
-from spanlab.sdk.model_step import ModelStep
-from spanlab.sdk.spans import start_span
+from spanlab.sdk.clients.call import allowed
+from spanlab.sdk.scope import inside
+from spanlab.sdk.spans import end_span, record_error, start_span
 from spanlab.store import Store, open_store
-from spanlab.wire import Reply, genai_messages, genai_tools, write_reply
+from spanlab.wire import Outcome, Reply, Request, call_attributes, outcome_attributes, request_attributes, span_name
 
 _collected: ContextVar[list[Batch] | None] = ContextVar("spanlab_judge_traces", default=None)
 
 
 async def call_model(model: Model, prompt: Prompt, timeout: float = TIMEOUT_S) -> Reply:
-    """`model.request`, inside an `own_trace`. A direct call gets its span from the client hooks, and any other here."""
-    if model.api is not None:
-        return await model.request(prompt, timeout=timeout)
-    step = ModelStep(f"chat {model.name}", (), model.name, model.provider)
-    sent = {"system": prompt.system, "messages": genai_messages(prompt.messages), "tools": genai_tools(prompt.tools)}
-    known = {**step.attributes, **step.input({**prompt.parameters, **sent})}
-    if model.host:
-        known[attributes.SERVER_ADDRESS] = model.host
-    with use_span(start_span(step.span_name, known, kind=SpanKind.CLIENT), end_on_exit=True) as span:
-        reply = await model.request(prompt, timeout=timeout)
-        span.set_attributes(step.output(write_reply("chat", reply)))
-        return reply
+    """`model.request`, as a span under the current one. Its retries are part of that one span."""
+    known = call_attributes(model.api or "chat", model.name, model.host or "", model.port)
+    if model.api is None:
+        known = {name: value for name, value in known.items() if value and name != attributes.API}
+        known[attributes.PROVIDER] = model.provider
+    known |= allowed(request_attributes(Request(model.name, prompt)))
+    span = start_span(span_name("chat", model.name), known, kind=SpanKind.CLIENT)
+    try:
+        with inside(set_span_in_context(span)):
+            reply = await model.request(prompt, timeout=timeout)
+        span.set_attributes(allowed(outcome_attributes(Outcome(reply))))
+    except BaseException as error:
+        record_error(span, error)
+        raise
+    finally:
+        end_span(span)
+    return reply
 
 
 def links_to(span: Span | None) -> list[Link]:

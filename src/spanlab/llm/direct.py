@@ -1,23 +1,21 @@
-"""Calls in the three formats that `wire` writes, through the provider's own client.
+"""Calls in the three formats that `wire` writes, to the address and with the headers of the provider's own client.
 
 Posting the body as it is keeps a replay exact, and costs a fraction of the CPU of the clients' typed methods.
 """
 
-import asyncio
 import functools
-import os
-import threading
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+import ssl
+from dataclasses import dataclass
+from typing import Any
 
+import httpx2
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelUnavailableError
-from pydantic_ai.models import Model as PydanticModel
 
-from spanlab.model import Prompt
-from spanlab.wire import PATHS, Api, Reply, parse_json, read_reply, write_request
+from spanlab.model import ConfigError, Prompt
+from spanlab.wire import PATHS, Api, Reply, dump_json, parse_json, read_reply, write_request
 
-T = TypeVar("T")
-
+MAX_REPLY_BYTES = 64 * 2**20
+_CONNECT_S = 10
 _APIS: dict[str, Api] = {
     "OpenAIChatModel": "chat",
     "OpenRouterModel": "chat",
@@ -28,51 +26,70 @@ _APIS: dict[str, Api] = {
 _PROVIDERS = frozenset({"openai", "openrouter", "ollama", "anthropic"})
 
 
-def direct_api(model: PydanticModel) -> Api | None:
-    return _APIS.get(type(model).__name__) if model.system in _PROVIDERS else None
+@dataclass(frozen=True, slots=True, repr=False)
+class Route:
+    api: Api
+    model: str
+    url: httpx2.URL
+    headers: httpx2.Headers
+
+    @classmethod
+    def of(cls, model: Any) -> "Route | None":
+        """None for a pydantic-ai model that has to make its own calls, such as one whose credentials expire."""
+        api = _APIS.get(type(model).__name__)
+        if api is None or model.system not in _PROVIDERS or not (client := model.client).api_key:
+            return None
+        base = httpx2.URL(str(client.base_url))
+        if base.scheme not in ("http", "https") or not base.host:
+            raise ConfigError(f"The base URL for {model.model_name} should start with http:// or https://.")
+        url = base.copy_with(path=base.path.rstrip("/") + ("/v1" if api == "messages" else "") + PATHS[api])
+        given = {**client.auth_headers, **client.default_headers, "Accept-Encoding": "gzip"}
+        sent = {name: v.strip() for name, v in given.items() if isinstance(v, str) and "stainless" not in name.lower()}
+        return cls(api, model.model_name, url, httpx2.Headers(sent))
+
+    async def post(self, http: httpx2.AsyncClient, prompt: Prompt) -> Reply:
+        """One try. Failures are raised as pydantic-ai's errors, so that both ways of calling are retried alike."""
+        body = dump_json(write_request(self.api, self.model, prompt))
+        limits = {"timeout": {"connect": _CONNECT_S}}
+        request = httpx2.Request("POST", self.url, headers=self.headers, content=body, extensions=limits)
+        try:
+            response = await http.send(request, stream=True)
+            sent = await self._read(response)
+        except httpx2.RequestError as error:
+            place = self.url.netloc.decode()
+            raise ModelConnectionError(self.model, f"no answer from {place} ({type(error).__name__})") from error
+        parsed = parse_json(sent)
+        if not response.is_success:
+            said = parsed if isinstance(parsed, dict) else sent[:4000].decode(errors="replace")
+            raise ModelHTTPError(response.status_code, self.model, said, headers=response.headers)
+        reply = read_reply(parsed)
+        if reply.error:
+            # OpenRouter reports a provider's failure inside a 200, with the real status as the code.
+            code = reply.error_type or ""
+            raise ModelHTTPError(int(code) if code.isdecimal() else 502, self.model, reply.error)
+        if not reply.messages and not reply.usage.known:
+            start = sent[:100].decode(errors="replace")
+            raise ModelUnavailableError(self.model, f"the answer is not a model's reply: {start}")
+        return reply
+
+    async def _read(self, response: httpx2.Response) -> bytes:
+        received = bytearray()
+        try:
+            async for chunk in response.aiter_bytes():
+                received += chunk
+                if len(received) > MAX_REPLY_BYTES:
+                    raise ValueError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MB")
+        finally:
+            await response.aclose()
+        return bytes(received)
 
 
-async def post(model: Any, api: Api, prompt: Prompt, timeout: float) -> Reply:
-    """One try. Failures are raised as pydantic-ai's errors, so that both ways of calling are retried alike."""
-    name = model.model_name
-    path = f"/v1{PATHS[api]}" if api == "messages" else PATHS[api]
-    body = write_request(api, name, prompt)
-    try:
-        sent = await model.client.post(path, body=body, cast_to=bytes, options={"max_retries": 0, "timeout": timeout})
-    except Exception as error:
-        # Both clients have errors of these shapes, and anthropic may not be installed.
-        if (response := getattr(error, "response", None)) is not None:
-            raise ModelHTTPError(response.status_code, name, getattr(error, "body", None), headers=response.headers)  # noqa: B904
-        if type(error).__name__ == "APITimeoutError":
-            raise TimeoutError from error
-        if hasattr(error, "request"):
-            raise ModelConnectionError(name, f"cannot reach {model.client.base_url.netloc.decode()}") from error
-        raise
-    reply = read_reply(parse_json(sent))
-    if reply.error:
-        # OpenRouter reports a provider's failure inside a 200, with the real status as the code.
-        code = reply.error_type or ""
-        raise ModelHTTPError(int(code) if code.isdecimal() else 502, name, reply.error)
-    if not reply.messages and not reply.usage.known:
-        raise ModelUnavailableError(name, f"the answer is not a model's reply: {sent[:100].decode(errors='replace')}")
-    return reply
-
-
-def on_client_loop(work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
-    """A client's connections belong to one event loop, and callers' loops come and go or block. So it has its own."""
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _client_loop(os.getpid())))
-
-
-_starting = threading.Lock()
-
-
-def _client_loop(process: int) -> asyncio.AbstractEventLoop:
-    with _starting:
-        return _started_loop(process)
+def http_client(connections: int) -> httpx2.AsyncClient:
+    """It follows no redirect, so a key goes only where the user pointed it."""
+    limits = httpx2.Limits(max_connections=connections, max_keepalive_connections=connections)
+    return httpx2.AsyncClient(verify=_certificates(), limits=limits)
 
 
 @functools.cache
-def _started_loop(_process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="spanlab-model-calls", daemon=True).start()
-    return loop
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()

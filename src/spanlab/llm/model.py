@@ -5,11 +5,11 @@ import functools
 import os
 import random
 import time
-import weakref
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
+import httpx2
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model as PydanticModel
 from pydantic_ai.models import infer_model
@@ -33,20 +33,30 @@ _FAILURES_UNTIL_DOWN = 5
 _ANTHROPIC_MAX_TOKENS = 4096
 
 
+@dataclass(frozen=True, slots=True)
+class _Lane:
+    """What one event loop uses to call a model. Neither part may be shared with another loop."""
+
+    slots: asyncio.Semaphore
+    http: httpx2.AsyncClient | None
+
+
 class Model:
     """Get one with `Model.of`, so that callers of one model share its connections and its limit."""
 
     def __init__(self, model: AnyModel, concurrency: int) -> None:
         self._model = _inferred(model) if isinstance(model, str) else model
-        self.api = direct.direct_api(self._model) if isinstance(model, str) else None
+        self._route = direct.Route.of(self._model) if isinstance(model, str) else None
+        self.api = self._route.api if self._route else None
         """The wire format of its requests, or None when pydantic-ai writes them."""
         self.name, self.provider = self._model.model_name, self._model.system
-        self.host = urlsplit(self._model.base_url or "").hostname
+        base = urlsplit(self._model.base_url or "")
+        self.host, self.port = base.hostname, base.port
         settings = sorted((self._model.settings or {}).items())
         self.address = f"{self._model.base_url} {self.api} {self.name} {settings}" if self.host else None
         """All that decides which model answers, and how. None for a model that runs in this process."""
         self._concurrency = concurrency
-        self._slots: weakref.WeakKeyDictionary[object, asyncio.Semaphore] = weakref.WeakKeyDictionary()
+        self._lanes: dict[asyncio.AbstractEventLoop, _Lane] = {}
         self._resume_at = 0.0
         self._failures_in_a_row = 0
         self._refusal: ConfigError | None = None
@@ -58,19 +68,17 @@ class Model:
         if not isinstance(model, str):
             return cls(model, concurrency)
         settings = tuple((name, os.environ[name]) for name in os.environ if name.endswith(("_KEY", "_URL", "_TOKEN")))
-        return _shared(qualified(model.strip()), concurrency, os.getpid(), settings)
+        return _shared(qualified(model.strip()), concurrency, settings)
 
     async def request(self, prompt: Prompt, *, timeout: float = TIMEOUT_S) -> Reply:
         """Raises ModelError when this call failed, and ConfigError when every call would."""
-        if self.api is None:
-            return await self._retrying(prompt, timeout)
         parameters = dict(prompt.parameters)
         if self.api == "messages":
             parameters.setdefault("max_tokens", _ANTHROPIC_MAX_TOKENS)
-        elif self.host == "api.openai.com" and "max_tokens" in parameters:
+        elif self.api and self.host == "api.openai.com" and "max_tokens" in parameters:
             # OpenAI's reasoning models refuse the older name, which is the only one that many other servers read.
             parameters["max_completion_tokens"] = parameters.pop("max_tokens")
-        return await direct.on_client_loop(self._retrying(replace(prompt, parameters=parameters), timeout))
+        return await self._retrying(replace(prompt, parameters=parameters), timeout)
 
     def cost(self, usage: Usage, prices: Prices, response_model: str | None = None) -> float | None:
         return prices.cost(
@@ -83,9 +91,9 @@ class Model:
         )
 
     async def _retrying(self, prompt: Prompt, timeout: float) -> Reply:
-        earlier_refusal, tries = self._refusal, 0
+        lane, earlier_refusal, tries = self._lane(), self._refusal, 0
         # A call keeps its slot while it backs off, so a struggling provider gets fewer requests, not new ones.
-        async with self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._concurrency)):
+        async with lane.slots:
             while True:
                 while (wait := self._resume_at - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
@@ -93,18 +101,24 @@ class Model:
                     raise self._refusal
                 tries += 1
                 try:
-                    reply = await self._send(prompt, timeout)
+                    reply = await self._send(lane, prompt, timeout)
                 except Exception as error:
                     await asyncio.sleep(self._delay_or_raise(error, tries))
                 else:
                     self._failures_in_a_row = 0
                     return reply
 
-    async def _send(self, prompt: Prompt, timeout: float) -> Reply:
+    def _lane(self) -> _Lane:
+        if (lane := self._lanes.get(loop := asyncio.get_running_loop())) is None:
+            lane = _Lane(asyncio.Semaphore(self._concurrency), self._route and direct.http_client(self._concurrency))
+            self._lanes = {other: kept for other, kept in self._lanes.items() if not other.is_closed()} | {loop: lane}
+        return lane
+
+    async def _send(self, lane: _Lane, prompt: Prompt, timeout: float) -> Reply:
         async with asyncio.timeout(timeout):
-            if self.api is None:
-                return await adapter.ask(self._model, prompt)
-            return await direct.post(self._model, self.api, prompt, timeout)
+            if self._route and lane.http:
+                return await self._route.post(lane.http, prompt)
+            return await adapter.ask(self._model, prompt)
 
     def _delay_or_raise(self, error: Exception, tries: int) -> float:
         if stops_the_run(error):
@@ -142,7 +156,7 @@ class Model:
 
 
 @functools.lru_cache(maxsize=64)
-def _shared(name: str, concurrency: int, _process: int, _environment: object) -> Model:
+def _shared(name: str, concurrency: int, _environment: object) -> Model:
     return Model(name, concurrency)
 
 
@@ -153,6 +167,6 @@ def _inferred(name: str) -> PydanticModel:
     except ImportError:
         extra = "spanlab[anthropic]" if provider == "anthropic" else f"pydantic-ai-slim[{provider}]"
         raise ConfigError(f'The model {name} needs another package: pip install "{extra}"') from None
-    except UserError as error:
+    except (UserError, httpx2.InvalidURL) as error:
         first_clause = str(error).splitlines()[0].split(" or pass it via")[0].replace("`", "").rstrip(".")
         raise ConfigError(f"Cannot use the model {name.removeprefix('openai-chat:')}. {first_clause}.") from None
