@@ -91,13 +91,14 @@ def test_a_failing_collector_gives_the_count(cli, store, monkeypatch):
     monkeypatch.setattr(otlp_sender, "back_off", lambda _: 0)
     store.add(Batch(numbered(3000, first=13)))
     with Collector(*[(503, {}, b"")] * 99) as collector:
-        result = cli("export", "--endpoint", collector.url, "--no-logs")
+        result = cli("export", "--endpoint", collector.url)
     assert (result.exit_code, len(collector.requests)) == (1, 5)
-    assert "Not accepted: 3,012 of 3,012 spans." in result.stderr
+    assert "Not accepted: 3,012 of 3,012 spans and 1 of 1 log record." in result.stderr
 
 
 def test_mistakes(cli, store):
     assert cli("export", "--console", "-o", "a.jsonl").exit_code == 2
+    assert cli("export", "-o", "spans.csv").exit_code == 2
     assert cli("export", "-o", store.location).exit_code == 2
     assert cli("export", "--endpoint", "ftp://127.0.0.1").exit_code == 3
     assert cli("export", "--name", "none").exit_code == 1

@@ -82,6 +82,8 @@ def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> 
 
     if path is None or str(path) == "-":
         return write_batches(batches, sys.stdout)
+    if path.suffix.lower() in (".csv", ".html", ".yaml", ".yml"):
+        raise UsageError(f"export writes OTLP/JSON lines. For {path.name}, see `spans`, `dashboard` or `dataset`.")
     if path.resolve() == Path(store_location).resolve():
         raise UsageError(f"{path} is the store itself. Name another file.")
     if path.exists() and not path.is_file():
@@ -110,7 +112,7 @@ def _conclude(exported: "Exported", quiet: bool) -> None:
         parts = [f"{refused['traces']:,} of {counted(offered['traces'], 'span')}"]
         parts += [f"{refused['logs']:,} of {counted(offered['logs'], 'log record')}"] if refused["logs"] else []
         hint = "" if refused["traces"] else " If it takes only traces, as Jaeger does, add --no-logs."
-        raise SpanlabError(f"Not accepted: {' and '.join(parts)}. {'; '.join(exported.reasons)}.{hint}")
+        raise SpanlabError(f"Not accepted: {' and '.join(parts)}. {'; '.join(exported.reasons.values())}.{hint}")
     if not quiet:
         logs = f" and {counted(offered['logs'], 'log record')}" if offered["logs"] else ""
         say(f"Exported {counted(offered['traces'], 'span')}{logs}.")

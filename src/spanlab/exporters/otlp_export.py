@@ -24,7 +24,8 @@ _REASONS_KEPT = 3
 class Exported:
     offered: Counter[Signal] = field(default_factory=Counter)
     refused: Counter[Signal] = field(default_factory=Counter)
-    reasons: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+    """The first few different answers, each with the explanation to show."""
 
     def count(self, batch: Batch) -> None:
         self.offered["traces"] += len(batch.spans)
@@ -64,8 +65,7 @@ def send_batches(batches: Iterable[Batch], sender: "Sender") -> Exported:
         )
         for failure in failures:
             exported.refused[failure.signal] += failure.count
-            if failure.answer.outcome in ("later", "closed"):
-                stopped.add(failure.signal)
-            if len(exported.reasons) < _REASONS_KEPT and (reason := sender.explain(failure)) not in exported.reasons:
-                exported.reasons.append(reason)
+            stopped.update(sender.stopped_by(failure.signal, failure.answer))
+            if len(exported.reasons) < _REASONS_KEPT:
+                exported.reasons.setdefault(failure.answer.reason, sender.explain(failure))
     return exported

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic, sleep
+from urllib.parse import urlsplit
 
 from spanlab.exporters.otlp_answers import Answer, Transport
 from spanlab.exporters.otlp_settings import GRPC, Destination
@@ -44,7 +45,6 @@ class Sender:
 
     def send(self, batch: Batch) -> list[Failure]:
         failures: list[Failure] = []
-        # After an answer that any request would get, the others of that signal are not sent.
         stopped: dict[Signal, Answer] = {}
         pending = deque(to_otlp_requests(batch, self._max_bytes))
         while pending:
@@ -55,11 +55,17 @@ class Sender:
                 self._max_bytes = min(self._max_bytes, len(request.body) // 2)
                 pending.extendleft(reversed(list(to_otlp_requests(request.batch, self._max_bytes))))
                 continue
-            if answer.outcome in ("later", "closed"):
-                stopped[request.signal] = answer
+            stopped |= dict.fromkeys(self.stopped_by(request.signal, answer), answer)
             if count := min(answer.rejected, size) if answer.outcome == "accepted" else size:
                 failures.append(Failure(request.signal, count, answer, request.batch))
         return failures
+
+    def stopped_by(self, signal: Signal, answer: Answer) -> list[Signal]:
+        """The signals whose other requests would get this answer too. A server that is down is down for both."""
+        if answer.outcome == "later":
+            server = urlsplit(self.destinations[signal].url).netloc
+            return [other for other, to in self.destinations.items() if urlsplit(to.url).netloc == server]
+        return [signal] if answer.outcome == "closed" else []
 
     def explain(self, failure: Failure) -> str:
         return f"{self.destinations[failure.signal]}: {self._quotable(failure.signal, failure.answer.reason)}"
