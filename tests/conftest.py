@@ -7,6 +7,8 @@ from hypothesis import settings
 from spanlab.cli.app import app
 from tests.support.tracing import untraced_afterwards  # noqa: F401 (a fixture for every test)
 
+pytest.register_assert_rewrite("tests.store.contract")
+
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -56,3 +56,7 @@ def test_agents_with_memory(project):
     ]
     with spanlab.open_store() as store:
         assert [(len(trace.spans), trace.tags) for trace in store.traces()] == [(10, ("tides",))]
+
+
+def test_react_agent():
+    assert run("react_agent") == ["Travel > weather > search > calculator", "3 model calls, ok"]

@@ -1,11 +1,12 @@
 """The configuration file, and where the store is."""
 
 from spanlab.config.files import find_config, home_folder
-from spanlab.config.locations import find_store, is_url, private_folder, store_folder
+from spanlab.config.locations import default_folder, find_store, is_url, private_folder, store_folder
 from spanlab.config.settings import Config, load_config
 
 __all__ = [
     "Config",
+    "default_folder",
     "find_config",
     "find_store",
     "home_folder",

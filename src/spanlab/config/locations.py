@@ -18,12 +18,12 @@ def find_store(given: str | os.PathLike[str] | None = None, config: Config | Non
     config = config or load_config()
     if config.store:
         return config.store if is_url(config.store) else str(config.resolve(config.store))
-    return str(_default_folder() / "spans.db")
+    return str(default_folder() / "spans.db")
 
 
 def store_folder(location: str) -> Path:
     """The folder for files that go with a store: beside it, or the project's own when the store is a server."""
-    return _default_folder() if is_url(location) else Path(location).parent
+    return default_folder() if is_url(location) else Path(location).parent
 
 
 def private_folder(path: Path) -> Path:
@@ -36,7 +36,8 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def _default_folder() -> Path:
+def default_folder() -> Path:
+    """`.spanlab` in the project's root, or in the user's home when this is no project."""
     for folder in project_folders():
         if is_ours(folder) and (is_ours(folder / ".spanlab") or is_ours(folder / ".git") or config_in(folder)):
             return folder / ".spanlab"

@@ -10,6 +10,8 @@ from spanlab.store.selection import Page, Selection
 from spanlab.store.totals import Conversation, ScoreStats, Sums
 
 Grouping: TypeAlias = Literal["kind", "model", "name", "step", "tag", "day", "hour"]
+NOTES = "notes"
+"""The shelf for what a store knows about itself."""
 
 
 class Surroundings(NamedTuple):
@@ -138,3 +140,13 @@ def join_tags(tags: Iterable[str]) -> str:
 
 def split_tags(joined: str) -> tuple[str, ...]:
     return tuple(joined[1:-1].split("\x1f")) if joined else ()
+
+
+def merged_periods(periods: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted((max(start, 0), min(end, 2**63 - 1)) for start, end in periods):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

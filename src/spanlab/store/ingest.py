@@ -1,12 +1,12 @@
 """Putting spans into any back end, and keeping the counts right as their duplicates and parents arrive."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from spanlab.model import Batch, RawSpan, SpanKey
 from spanlab.pricing import Prices
-from spanlab.store.backend import Backend, Surroundings, Writer
+from spanlab.store.backend import Backend, Surroundings, Writer, merged_periods
 from spanlab.store.counting import count_calls, count_parents, count_rows
 from spanlab.store.derive import entry_of
 from spanlab.store.matching import reach
@@ -122,18 +122,8 @@ def _neighbours(writer: Writer, rows: Sequence[Row], known: Collection[SpanKey])
             yield from writer.claims(
                 Surroundings(
                     others,
-                    _merged(reach(row, claim) for row, claim in claims),
+                    merged_periods(reach(row, claim) for row, claim in claims),
                     {claim.process for _, claim in claims},
                     {claim.call_id for _, claim in claims if claim.call_id},
                 )
             )
-
-
-def _merged(periods: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted((max(start, 0), min(end, 2**63 - 1)) for start, end in periods):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged

@@ -24,13 +24,13 @@ from spanlab.model import (
     UsageError,
     iso_time,
 )
-from spanlab.store.backend import Backend, Grouping, split_tags
+from spanlab.store.backend import NOTES, Backend, Grouping, split_tags
 from spanlab.store.ingest import Added, ingest
 from spanlab.store.results import Results
 from spanlab.store.rows import Record, Row, Stamp
 from spanlab.store.selection import EVERYTHING, SPAN_COLUMNS, TRACE_COLUMNS, Filters, Page, Selection, When, moment_ns
-from spanlab.store.totals import Conversation, Group, Metrics, Sums
-from spanlab.store.upkeep import NOTES, Upkeep
+from spanlab.store.totals import HOUR_NS, Conversation, Group, Metrics, Sums
+from spanlab.store.upkeep import Upkeep
 from spanlab.store.views import mates, view
 
 if TYPE_CHECKING:
@@ -207,9 +207,9 @@ class Store(Results):
         """All the matching rows or, when there are many, a sample of one to two times `size`."""
         return list(self._current.rows(selection, one_in=max(self._sums(selection).steps // size, 1)))
 
-    def iter_batches(self, selection: Selection, *, offset: int = 0) -> Iterator[Batch]:
+    def iter_batches(self, selection: Selection) -> Iterator[Batch]:
         """The spans as they came in, with their log records and their duplicates, oldest first."""
-        records = self.backend.records(replace(selection, duplicates=True), Page(offset=offset, descending=False))
+        records = self.backend.records(replace(selection, duplicates=True), Page(descending=False))
         for some in _bounded(records):
             yield Batch([record.raw for record in some], [log for record in some for log in record.logs])
 
@@ -314,7 +314,7 @@ def _groups(found: Sequence[tuple[str | int | None, Sums]], by: Grouping) -> tup
     parts: dict[str | None, list[Sums]] = defaultdict(list)
     for key, sums in found:
         if isinstance(key, int):  # hours since 1970
-            parts[iso_time(key * 3600 * 10**9)[: 10 if by == "day" else 13]].append(sums)
+            parts[iso_time(key * HOUR_NS)[: 10 if by == "day" else 13]].append(sums)
         else:
             for name in (split_tags(key or "") or (None,)) if by == "tag" else (key,):
                 parts[name].append(sums)

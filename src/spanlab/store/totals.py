@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from spanlab.model import TraceSummary
 from spanlab.store.rows import NANO
 
+HOUR_NS = 3600 * 10**9
 LONGEST_US = 10**12
 """A span with no start seems to last since 1970. Capping it at eleven days keeps sums from overflowing."""
 

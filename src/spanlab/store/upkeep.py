@@ -13,14 +13,12 @@ from spanlab import dialects
 from spanlab.config import Config
 from spanlab.model import ModelPrice
 from spanlab.pricing import Prices
-from spanlab.store.backend import Backend, Document
+from spanlab.store.backend import NOTES, Backend, Document
 from spanlab.store.ingest import derive_again, settle
 from spanlab.store.records import digest
 from spanlab.store.selection import EVERYTHING
 
-NOTES = "notes"
-"""The shelf for what a store knows about itself."""
-_DERIVED_BY, _PRICES = "derived by", "prices"
+_DERIVED_BY, PRICES = "derived by", "prices"
 _AT_ONCE = 1000
 T = TypeVar("T")
 
@@ -59,17 +57,17 @@ class Upkeep:
                 with self._backend.writing() as writer:
                     settle(writer, derive_again(writer, [row.key for row in rows]), self._prices)
             self._note(_DERIVED_BY, dialects.VERSION)
-        by_origin = orjson.loads(notes.get(_PRICES, b"{}"))
+        by_origin = orjson.loads(notes.get(PRICES, b"{}"))
         if by_origin.get(self._origin, {}) != self._own:
             priced = (row.key for row in self._backend.rows(EVERYTHING) if row.claim and row.claim.usage.known)
             for keys in in_batches(priced, _AT_ONCE):
                 with self._backend.writing() as writer:
                     settle(writer, writer.rows(keys), self._prices)
-            self._note(_PRICES, by_origin | {self._origin: self._own})
+            self._note(PRICES, by_origin | {self._origin: self._own})
 
     def _notes(self) -> dict[str, bytes]:
-        notes = {note.key: note.body for note in self._backend.get(NOTES, (_DERIVED_BY, _PRICES))}
-        if (noted := notes.get(_PRICES)) is not None and noted != self._noted:
+        notes = {note.key: note.body for note in self._backend.get(NOTES, (_DERIVED_BY, PRICES))}
+        if (noted := notes.get(PRICES)) is not None and noted != self._noted:
             by_origin = orjson.loads(noted)
             if self._noted is None:
                 by_origin.pop(self._origin, None)  # just read from the configuration, which is the newer word

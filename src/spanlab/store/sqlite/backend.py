@@ -15,9 +15,9 @@ from spanlab.store.sqlite.blocks import PieceReader
 from spanlab.store.sqlite.connection import Connection
 from spanlab.store.sqlite.queries import TRACE_NAME, TRACE_STATUS, Where, page_ids, span_filter, trace_filter
 from spanlab.store.sqlite.tables import ROW, Values, listed
-from spanlab.store.sqlite.tallies import HOUR_NS, SUM_SPANS, SUM_TALLIES
+from spanlab.store.sqlite.tallies import SUM_SPANS, SUM_TALLIES
 from spanlab.store.sqlite.writer import SQLiteWriter
-from spanlab.store.totals import Conversation, ScoreStats, Sums, summary_of
+from spanlab.store.totals import HOUR_NS, Conversation, ScoreStats, Sums, summary_of
 
 _AT_ONCE = 500
 _IN_ORDER = "json_each(?) wanted CROSS JOIN"

@@ -6,16 +6,11 @@ in make small blocks, which are merged once there are enough of them to compress
 
 import re
 import sqlite3
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from hashlib import sha256
 
 from spanlab.model import StoreError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from spanlab.store.compression import compress, decompress
 
 FULL_BYTES = 192 * 1024
 _MOST_LOOSE = 96
@@ -23,17 +18,9 @@ _CACHED_BYTES = 16 * 2**20
 _PIECE_NUMBERS = re.compile(rb'\{"p":\[([\d,]+)\],"t"')
 
 
-def _unpacked(data: bytes) -> bytes:
-    try:
-        return zstd.decompress(data)
-    except zstd.ZstdError as error:
-        raise StoreError(f"The store holds a damaged block of spans: {error}.") from error
-
-
 class BlockWriter:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._compressor = zstd.ZstdCompressor(level=3)
         self._kept: dict[str, int] = {}
         last = db.execute("SELECT first_id + count, newest_ns FROM blocks ORDER BY first_id DESC LIMIT 1").fetchone()
         self.next_id: int = last[0] if last else 1
@@ -45,7 +32,7 @@ class BlockWriter:
             digest = sha256(data).digest()[:16]
             found = self._db.execute("SELECT id FROM pieces WHERE digest = ?", (digest,)).fetchone()
             insert = "INSERT INTO pieces (digest, data) VALUES (?, ?)"
-            number = found[0] if found else self._db.execute(insert, (digest, self._packed(data))).lastrowid
+            number = found[0] if found else self._db.execute(insert, (digest, compress(data))).lastrowid
             self._kept[text] = number
         return number
 
@@ -65,12 +52,9 @@ class BlockWriter:
         self._merge_tail()
 
     def _write(self, first_id: int, count: int, lines: bytes) -> None:
-        row = first_id, count, len(lines), self._newest_ns, self._packed(lines)
+        row = first_id, count, len(lines), self._newest_ns, compress(lines)
         self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
         self.next_id = first_id + count
-
-    def _packed(self, data: bytes) -> bytes:
-        return self._compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
 
     def _merge_tail(self) -> None:
         first_id, size, loose = self.next_id, 0, 0
@@ -80,7 +64,7 @@ class BlockWriter:
             first_id, size, loose = block_id, size + block_size, loose + 1
         if loose > 1 and (size >= FULL_BYTES or loose >= _MOST_LOOSE):
             tail = self._db.execute("SELECT data FROM blocks WHERE first_id >= ? ORDER BY first_id", (first_id,))
-            lines = b"\n".join([_unpacked(data) for (data,) in tail])
+            lines = b"\n".join([decompress(data) for (data,) in tail])
             self._db.execute("DELETE FROM blocks WHERE first_id >= ?", (first_id,))
             self._write(first_id, self.next_id - first_id, lines)
 
@@ -92,12 +76,12 @@ class BlockWriter:
             if not kept and first_id + count < self.next_id:  # the last block stays, so that no id is used twice
                 self._db.execute("DELETE FROM blocks WHERE first_id = ?", (first_id,))
                 continue
-            text = _unpacked(self._db.execute("SELECT data FROM blocks WHERE first_id = ?", (first_id,)).fetchone()[0])
+            text = decompress(self._db.execute("SELECT data FROM blocks WHERE first_id = ?", (first_id,)).fetchone()[0])
             if len(kept) < count:
                 text = b"\n".join(line * (id_ in kept) for id_, line in enumerate(text.split(b"\n"), first_id))
                 # A block that has shrunk still counts as full: merging needs the ids before it to be unbroken.
                 update = "UPDATE blocks SET data = ?, size = max(size, ?) WHERE first_id = ?"
-                self._db.execute(update, (self._packed(text), FULL_BYTES, first_id))
+                self._db.execute(update, (compress(text), FULL_BYTES, first_id))
             else:
                 self._db.execute("UPDATE blocks SET size = max(size, ?) WHERE first_id = ?", (FULL_BYTES, first_id))
             needed.update(int(number) for numbers in _PIECE_NUMBERS.findall(text) for number in numbers.split(b","))
@@ -113,7 +97,7 @@ def read_lines(db: sqlite3.Connection, ids: Iterable[int]) -> dict[int, bytes]:
         if record_id >= first_id + len(lines):
             query = "SELECT first_id, data FROM blocks WHERE first_id <= ? ORDER BY first_id DESC LIMIT 1"
             first_id, data = db.execute(query, (record_id,)).fetchone()
-            lines = _unpacked(data).split(b"\n")
+            lines = decompress(data).split(b"\n")
         found[record_id] = lines[record_id - first_id]
     return found
 
@@ -127,7 +111,7 @@ def newest_before(db: sqlite3.Connection, record_id: int) -> int:
 class PieceReader:
     """Reads a piece when a span needs it, and remembers a bounded amount, since the next span often needs it too."""
 
-    def __init__(self, query: Callable[[str, tuple[int]], Iterator[tuple[bytes]] | list[tuple[bytes]]]) -> None:
+    def __init__(self, query: Callable[[str, tuple[int]], Iterable[tuple[bytes]]]) -> None:
         self._query = query
         self._texts: dict[int, str] = {}
         self._size = 0
@@ -139,6 +123,6 @@ class PieceReader:
                 raise StoreError("Spans were deleted from the store while they were being read. Try again.")
             if self._size > _CACHED_BYTES:
                 self._texts, self._size = {}, 0
-            text = self._texts[number] = _unpacked(found[0][0]).decode()
+            text = self._texts[number] = decompress(found[0][0]).decode()
             self._size += len(text)
         return text

@@ -6,9 +6,8 @@ from struct import Struct
 
 from spanlab.store.rows import Entry
 from spanlab.store.sqlite.tables import Values
-from spanlab.store.totals import LONGEST_US, Sums
+from spanlab.store.totals import HOUR_NS, LONGEST_US, Sums
 
-HOUR_NS = 3_600_000_000_000
 _OF_ONE_SPAN = (
     "1",
     "s.duplicate_of IS NULL",
@@ -36,7 +35,8 @@ _HOURLY = f"""
 _TRACES = f"""
     UPDATE trace_rows SET revision = :revision,
         {", ".join(f"{name} = trace_rows.{name} + delta.{name}" for name in Sums._fields)}
-    FROM (SELECT trace, {_SIGNED} FROM span_rows s NOT INDEXED WHERE {{}} GROUP BY trace) delta WHERE id = delta.trace"""
+    FROM (SELECT trace, {_SIGNED} FROM span_rows s NOT INDEXED WHERE {{}} GROUP BY trace) delta
+    WHERE id = delta.trace"""
 
 FROM_ID = "s.id >= :ids"
 THESE_IDS = "s.id IN (SELECT value FROM json_each(:ids))"

@@ -1,0 +1,65 @@
+"""`nox` runs the tests. `nox --list` shows the other targets."""
+
+import nox
+
+nox.options.sessions = ["tests"]
+nox.options.default_venv_backend = "uv|venv"
+nox.options.reuse_venv = "yes"
+
+BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evaluation", "judging", "gateway", "verdicts"]
+LARGE_BENCHMARKS = ["receiver:million", "queries:million", "clickhouse"]
+
+
+@nox.session
+def tests(session):
+    """The tests that need no key, server or outside file."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def checks(session):
+    """ruff, mypy and the layers."""
+    session.install("-e", ".[test,lint,clickhouse]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports")
+    session.run("mypy")
+
+
+@nox.session
+def integration(session):
+    """The checks that need ../shared or a real component. They install what they need: run as root on Debian."""
+    session.install("-e", ".[integration]")
+    session.run("pytest", "-q", "-n", "auto", "--dist", "loadscope", *session.posargs or ["tests/integration"])
+
+
+@nox.session
+def real_model(session):
+    """Tracing, judging and the gateway against SmolLM2 under llama.cpp. Needs micromamba."""
+    session.install("-e", ".[integration]")
+    session.run("pytest", "-q", "tests/real_model", *session.posargs)
+
+
+@nox.session(python=["3.11", "3.12", "3.13"])
+@nox.parametrize("pins", [[], ["opentelemetry-sdk==1.40.*", "pydantic==2.12.*"]], ids=["newest", "oldest"])
+def fit(session, pins):
+    """The tests on each Python, with the newest and the oldest OpenTelemetry SDK and pydantic."""
+    session.install("-e", ".[test]", *pins)
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def faults(session):
+    """The fault campaign at full length."""
+    session.install("-e", ".[integration]")
+    session.run("python", "-m", "benchmarks.faults")
+
+
+@nox.session
+def bench(session):
+    """Every speed target beside its peer, or the benchmarks named after `--`. `large` adds those at a million spans."""
+    session.install("-e", ".[integration]")
+    for name in BENCHMARKS + LARGE_BENCHMARKS if session.posargs == ["large"] else session.posargs or BENCHMARKS:
+        module, *arguments = name.split(":")
+        session.run("python", "-m", f"benchmarks.{module}", *arguments)

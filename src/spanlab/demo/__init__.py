@@ -1,0 +1,1 @@
+"""A sample agent, a scripted model for it to talk to, and the tour that `spanlab demo` gives."""

@@ -1,0 +1,156 @@
+"""One write to ClickHouse. There are no transactions, so a span's row goes in last, when all that it needs is there."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+from spanlab.model import LogRecord, SpanKey
+from spanlab.store.backend import Surroundings
+from spanlab.store.clickhouse.database import Database
+from spanlab.store.clickhouse.session import Values, one_of
+from spanlab.store.clickhouse.tables import ROW, Block, Tables, in_blocks, in_periods, row_values, to_row
+from spanlab.store.compression import compress
+from spanlab.store.records import Encoder, log_digest, new_revision
+from spanlab.store.rows import TOTALS, Entry, Record, Row
+
+_BLOCK_BYTES = 2**20
+_LONGEST_STREAM_NS = 3600 * 10**9
+_WORDS_ONLY = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
+
+
+def spaced(words: str) -> str:
+    """Lower case, with a space on both sides of every word."""
+    return f" {words} ".encode().translate(_WORDS_ONLY).decode()
+
+
+class ClickHouseWriter:
+    atomic = False
+
+    def __init__(self, database: Database, noted_sources: set[str]) -> None:
+        self._database = database
+        self._tables = Tables(database.name, partial(database.query, writing=True))
+        self._noted_sources = noted_sources
+        self._revision = new_revision()
+        self._blocks: dict[str, list[Block]] = {}
+        self._own_blocks: set[int] = set()
+        """Until a row is changed, a trace that has only these holds nothing that the caller has not seen."""
+
+    def rows(self, keys: Collection[SpanKey]) -> list[Row]:
+        return [to_row(values) for values in self._tables.by_key(keys, self._others_blocks({t for t, _ in keys}))]
+
+    def records(self, keys: Sequence[SpanKey]) -> Iterator[Record]:
+        return self._tables.records(self._tables.by_key(keys, self._tables.blocks({t for t, _ in keys})))
+
+    def logs(self, keys: Collection[SpanKey]) -> list[LogRecord]:
+        return self._tables.logs(keys)
+
+    def calls_under(self, keys: Collection[SpanKey]) -> list[Row]:
+        blocks = self._others_blocks({trace_id for trace_id, _ in keys})
+        under = f"kind IN ('llm', 'embedding') AND {one_of('parent_id', {span_id for _, span_id in keys})}"
+        return self._select(f"{in_blocks(blocks)} AND {under}") if blocks else []
+
+    def sources(self) -> Collection[str]:
+        return {name for (name,) in self._tables.query(f"SELECT name FROM {self._database.name}.sources")}
+
+    def claims(self, around: Surroundings) -> list[Row]:
+        # The table is in order of start, and only a stream's result starts later than its work began.
+        late = _LONGEST_STREAM_NS * any(source.endswith(" result") for source in around.sources)
+        conditions = (
+            in_periods("start_ns", [(start, end + late) for start, end in around.periods]),
+            in_periods("begin_ns", around.periods),
+            one_of("source", around.sources),
+            f"({one_of('process', around.processes)} OR {one_of('call_id', around.call_ids)})",
+            f"(revision != {self._revision} OR edits > 0)",
+        )
+        return self._select(" AND ".join(conditions))
+
+    def traces_with_totals(self, trace_ids: Collection[str]) -> list[Row]:
+        blocks = self._others_blocks(trace_ids)
+        # A span that was derived again may have gained totals that its block does not know of.
+        wanted = {block.trace_id for block in blocks if block.has_totals or not self._own_blocks}
+        return self._select(in_blocks([block for block in blocks if block.trace_id in wanted])) if wanted else []
+
+    def insert(self, entries: Sequence[Entry]) -> None:
+        by_trace: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            by_trace[entry.row.trace_id].append(entry)
+        encoder, blocks, rows = Encoder(), [], []
+        for trace_id, members in by_trace.items():
+            for lines, some in _in_blocks(members, encoder):
+                block = new_revision()
+                starts = [entry.row.start_ns for entry in some]
+                totals = any(entry.row.claim and entry.row.claim.source == TOTALS for entry in some)
+                end_ns = max([entry.row.end_ns for entry in some])
+                blocks.append((trace_id, block, min(starts), max(starts), end_ns, totals, compress(b"\n".join(lines))))
+                self._own_blocks.add(block)
+                for line, (row, _, words, preview) in enumerate(some):
+                    rows.append((*row_values(row), block, line, 0, self._revision, spaced(words), preview or ""))
+        self._note_sources([entry.row for entry in entries])
+        self._database.insert("blocks", blocks)
+        self._database.insert("spans", rows)
+        self._blocks.clear()  # another receiver may have written to these traces meanwhile
+
+    def insert_logs(self, logs: Sequence[LogRecord]) -> list[LogRecord]:
+        stored = self.logs({(log.trace_id, log.span_id) for log in logs})
+        seen = {(log.trace_id, log.span_id, log_digest(log)) for log in stored}
+        keyed = {(log.trace_id, log.span_id, log_digest(log)): log for log in logs}
+        new = {key: log for key, log in keyed.items() if key not in seen}
+        encoder = Encoder()
+        rows = [
+            (*key, log.time_ns or log.observed_ns or time.time_ns(), place, encoder.log(log).decode())
+            for place, (key, log) in enumerate(new.items(), len(stored))
+        ]
+        self._database.insert("logs", rows)
+        return list(new.values())
+
+    def rewrite(self, entries: Sequence[Entry]) -> None:
+        self._note_sources([entry.row for entry in entries])
+        texts = {entry.row.key: (spaced(entry.words), entry.preview or "") for entry in entries}
+        self._replace([entry.row for entry in entries], texts)
+
+    def recount(self, rows: Sequence[Row]) -> None:
+        self._replace(rows, {})
+
+    def _replace(self, rows: Sequence[Row], texts: dict[SpanKey, Values]) -> None:
+        self._own_blocks.clear()
+        self._blocks.clear()
+        blocks = self._others_blocks({row.trace_id for row in rows})
+        found = self._tables.by_key([row.key for row in rows], blocks, f"{ROW}, edits, words, preview")
+        wanted, replaced = {row.key: row for row in rows}, []
+        for values in found:
+            key, (block, line, edits, *text) = values[:2], values[32:]
+            # A count changes only the count: the rest of the row may have been derived again since it was read.
+            row = wanted[key] if key in texts else to_row(values).with_count(wanted[key].counted)
+            replaced.append((*row_values(row), block, line, edits + 1, self._revision, *texts.get(key, text)))
+        self._database.insert("spans", replaced)
+
+    def _others_blocks(self, trace_ids: Collection[str]) -> list[Block]:
+        """All the blocks of those traces that have a block from another write."""
+        if unknown := [trace_id for trace_id in trace_ids if trace_id not in self._blocks]:
+            self._blocks |= {trace_id: [] for trace_id in unknown}
+            for block in self._tables.blocks(unknown):
+                self._blocks[block.trace_id].append(block)
+        shared = [t for t in trace_ids if any(block.block not in self._own_blocks for block in self._blocks[t])]
+        return [block for trace_id in shared for block in self._blocks[trace_id]]
+
+    def _note_sources(self, rows: Sequence[Row]) -> None:
+        new = {row.claim.source for row in rows if row.claim} - self._noted_sources
+        self._database.insert("sources", [(source,) for source in new])
+        self._noted_sources |= new
+
+    def _select(self, where: str) -> list[Row]:
+        return [
+            to_row(values) for values in self._tables.query(f"SELECT {ROW} FROM {self._tables.spans} WHERE {where}")
+        ]
+
+
+def _in_blocks(entries: Sequence[Entry], encoder: Encoder) -> Iterator[tuple[list[bytes], Sequence[Entry]]]:
+    lines: list[bytes] = []
+    size = 0
+    for stop, entry in enumerate(entries, 1):
+        lines.append(encoder.span(entry.raw))
+        size += len(lines[-1])
+        if size >= _BLOCK_BYTES or stop == len(entries):
+            yield lines, entries[stop - len(lines) : stop]
+            lines, size = [], 0
