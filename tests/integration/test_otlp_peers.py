@@ -1,4 +1,4 @@
-"""Other people's OTLP code on the far side: the Collector's receivers inside otel-tui, Node's exporters, and TLS."""
+"""Other people's code on the far side: the Collector's receivers in otel-tui, Node's exporters, TLS, a browser."""
 
 import json
 import shlex
@@ -121,6 +121,18 @@ def test_nodes_exporter_delivers(cli, flavour):
         subprocess.run(["node", "-e", NODE_PROGRAM, flavour, f"{serve.url}/v1/traces"], cwd=folder, check=True)
     (span,) = json.loads(cli("spans", "--format", "json").stdout)
     assert (span["kind"], span["model"], span["input_tokens"]) == ("llm", "gpt-4o", 12)
+
+
+def test_a_browser_signs_in_with_the_token(store):
+    def page(url):
+        flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --no-proxy-server --dump-dom"
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        command = [debian_program("chromium", "chromium"), *flags.split(), only_loopback, url]
+        return subprocess.run(command, check=True, capture_output=True, encoding="utf-8", timeout=120).stdout
+
+    with Serve(SPANLAB_TOKEN="t0ken") as serve:
+        assert "refund-order" not in page(f"{serve.url}/traces?token=wrong")
+        assert "refund-order" in page(f"{serve.url}/traces?token=t0ken")
 
 
 @contextmanager
