@@ -106,6 +106,16 @@ def test_a_panel_takes_the_median_unless_a_missing_vote_could_have_changed_the_o
     assert (verdict.score, verdict.error) == (score, error)
 
 
+def test_sampling_settings_are_sent_in_each_apis_own_words(provider):
+    Judge(model=["chat", "openai:responses"], temperature=0, max_tokens=99).judge("answer")
+    sent = {request.json["model"]: request.json for request in provider.requests}
+    assert (sent["chat"]["temperature"], sent["chat"]["max_tokens"], sent["responses"]["max_output_tokens"]) == (
+        0,
+        99,
+        99,
+    )
+
+
 def test_each_vote_is_a_call(provider):
     provider.add("Score: 3", "Score: 10", "Score: 4")
     verdict = Judge(votes=3).judge("answer")

@@ -20,10 +20,12 @@ def pointed_at_it(local_model, monkeypatch):
 
 def test_a_verdict_is_what_the_model_wrote_or_an_error(local_model):
     before = local_model.tokens_written()
-    verdict = Judge(model=local_model.name, temperature=0).judge("Paris", input="What is the capital of France?")
+    verdict = Judge(model=local_model.name, temperature=0, max_tokens=60).judge(
+        "Paris", input="What is the capital of France?"
+    )
     with spanlab.open_store() as store:
         calls = store.trace(verdict.trace_id).model_calls
-    reading = read_verdict(calls[-1].output, Scale(0, 10))
+    reading = read_verdict(calls[-1].output, Scale(0, 10), cut=calls[-1].finish_reason == "length")
     assert verdict.score == (reading and reading.score)
     assert (verdict.error is None) if reading else ("no verdict in 3 tries" in verdict.error and len(calls) == 3)
     assert verdict.usage.output_tokens == local_model.tokens_written() - before > 0

@@ -18,12 +18,13 @@ from spanlab.evals.loop import in_background
 from spanlab.evals.verdict import Verdict, Vote, count_votes, total_usage
 from spanlab.evals.verdict_reading import Scale, read_verdict
 from spanlab.exporters.policy import current_redactor
-from spanlab.llm import TIMEOUT_S, AnyModel, Model, ModelError, judge_name
+from spanlab.llm import TIMEOUT_S, AnyModel, Model, ModelError, judge_name, translate
 from spanlab.model import Prompt, Score, Span, SpanlabError, Trace, Usage, UsageError
 from spanlab.model.trace import sum_known
 from spanlab.pricing import Prices
 from spanlab.sdk import own_trace
 from spanlab.wire import Reply
+from spanlab.wire.shapes import present
 from spanlab.wire.writers.common import NOTHING, finish_of
 
 _RETRIES = 2
@@ -57,6 +58,7 @@ class Judge(ScoringEvaluator):
     include_reference: bool = True
     include_tools: bool = True
     temperature: float | None = None
+    max_tokens: int | None = None
     timeout: float = TIMEOUT_S
     concurrency: int | None = None
 
@@ -135,7 +137,7 @@ class Judge(ScoringEvaluator):
         if any(model.address is None for model in self._panel) or type(self) is not Judge:
             return None
         sees = self.include_input, self.include_reference, self.include_tools
-        asked = prompts.INSTRUCTIONS, prompts.ANSWER_FORMAT, self._scale, self._pass_share, self.temperature
+        asked = prompts.INSTRUCTIONS, prompts.ANSWER_FORMAT, self._scale, self._pass_share, self._parameters
         how = [model.address for model in self._panel], self.votes, sees, asked
         return ".".join(hashlib.sha256(ascii(half).encode()).hexdigest()[:16] for half in (self._rubric, how))
 
@@ -168,6 +170,10 @@ class Judge(ScoringEvaluator):
     def _rubric(self) -> str:
         return prompts.PRESETS.get(prompts.preset_name(self.criterion) or "", self.criterion)
 
+    @property
+    def _parameters(self) -> dict[str, float]:
+        return present(temperature=self.temperature, max_tokens=self.max_tokens)
+
     def _prompt(self, evidence: Evidence) -> Prompt:
         sections = {
             "context": evidence.context if self.include_input else None,
@@ -178,8 +184,7 @@ class Judge(ScoringEvaluator):
         }
         # A task's own input and output have not been through a store, and are about to leave the machine.
         texts = current_redactor().value({name: shown(text) for name, text in sections.items() if text is not None})
-        prompt = prompts.judge_prompt(self._rubric, self._scale, texts)
-        return prompt if self.temperature is None else replace(prompt, parameters={"temperature": self.temperature})
+        return replace(prompts.judge_prompt(self._rubric, self._scale, texts), parameters=self._parameters)
 
     async def _verdict(self, evidence: Evidence, judged: Span | None) -> Verdict:
         panel, prompt = self._panel, self._prompt(evidence)
@@ -198,6 +203,8 @@ class Judge(ScoringEvaluator):
         replies: list[Reply] = []
         question, material = prompt.messages, prompt.messages[0].text or ""
         vote = Vote(model.name)
+        if prompt.parameters:
+            prompt = replace(prompt, parameters=translate(prompt.parameters, None, model.api)[0])
         try:
             while vote.score is None and len(replies) <= _RETRIES:
                 replies.append(reply := await call_model(model, prompt, self.timeout))

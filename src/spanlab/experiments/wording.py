@@ -58,7 +58,8 @@ def failure_notes(rows: Sequence[VariantResult], runs: Sequence[ScoredRun]) -> I
     for row in rows:
         if row.errors:
             first = next(r.attempt.error for r in runs if r.attempt.variant == row.name and r.attempt.error is not None)
-            yield f"{row.name} scored 0 for crashing in {row.errors:,} of {counted(row.runs, 'run')} ({one_line(first)})."
+            share = f"{row.errors:,} of {counted(row.runs, 'run')}"
+            yield f"{row.name} scored 0 for crashing in {share} ({one_line(first)})."
     if unscored := sum(row.judge_errors for row in rows):
         failed = next(score for run in runs for score in run.scores if score.error is not None)
         yield f"{counted(unscored, 'run')} went unscored, because {failed.name} failed: {one_line(failed.error)}"

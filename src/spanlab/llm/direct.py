@@ -84,10 +84,9 @@ class Route:
         return bytes(received)
 
 
-def http_client(connections: int) -> httpx2.AsyncClient:
+def http_client() -> httpx2.AsyncClient:
     """It follows no redirect, so a key goes only where the user pointed it."""
-    limits = httpx2.Limits(max_connections=connections, max_keepalive_connections=connections)
-    return httpx2.AsyncClient(verify=_certificates(), limits=limits)
+    return httpx2.AsyncClient(verify=_certificates())
 
 
 @functools.cache

@@ -38,7 +38,8 @@ class _Lane:
     """What one event loop uses to call a model. Neither part may be shared with another loop."""
 
     slots: asyncio.Semaphore
-    http: httpx2.AsyncClient | None
+    idle: list[httpx2.AsyncClient]
+    """One connection each, because a pool looks over all of its connections at every request."""
 
 
 class Model:
@@ -110,15 +111,19 @@ class Model:
 
     def _lane(self) -> _Lane:
         if (lane := self._lanes.get(loop := asyncio.get_running_loop())) is None:
-            lane = _Lane(asyncio.Semaphore(self._concurrency), self._route and direct.http_client(self._concurrency))
+            lane = _Lane(asyncio.Semaphore(self._concurrency), [])
             self._lanes = {other: kept for other, kept in self._lanes.items() if not other.is_closed()} | {loop: lane}
         return lane
 
     async def _send(self, lane: _Lane, prompt: Prompt, timeout: float) -> Reply:
         async with asyncio.timeout(timeout):
-            if self._route and lane.http:
-                return await self._route.post(lane.http, prompt)
-            return await adapter.ask(self._model, prompt)
+            if self._route is None:
+                return await adapter.ask(self._model, prompt)
+            http = lane.idle.pop() if lane.idle else direct.http_client()
+            try:
+                return await self._route.post(http, prompt)
+            finally:
+                lane.idle.append(http)
 
     def _delay_or_raise(self, error: Exception, tries: int) -> float:
         if stops_the_run(error):
