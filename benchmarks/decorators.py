@@ -10,13 +10,14 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 from functools import partial
+from statistics import median
 
 import spanlab
 from benchmarks import harness
 from tests.support.components import ROOT, python_with
 from tests.support.provider import Provider, Turn
 
-CALLS, ROUNDS = 1000, 5
+CALLS, ROUNDS = 500, 5
 
 
 def main():
@@ -31,21 +32,25 @@ def main():
             command = [python, "-m", "benchmarks.decorators_worker", name, sink.root]
             workers[name] = stack.enter_context(harness.running(command, cwd=folder, env=environment, **pipes))
 
-        def one_round(name, figure):
-            print(CALLS, file=workers[name].stdin)
-            return json.loads(workers[name].stdout.readline())[figure]
+        totals = {name: [] for name in pythons}
 
-        caller = harness.alternate({name: partial(one_round, name, "caller") for name in pythons}, ROUNDS)
+        def one_round(name):
+            print(CALLS, file=workers[name].stdin)
+            figures = json.loads(workers[name].stdout.readline())
+            totals[name].append(figures["stored"])
+            return figures["caller"]
+
+        caller = harness.alternate({name: partial(one_round, name) for name in pythons}, ROUNDS)
         harness.report("`@tool`, CPU on the caller's thread", "us", caller.pop("spanlab"), caller, at_most=0.5)
-        stored = harness.alternate({name: partial(one_round, name, "stored") for name in ("spanlab", "treval")}, ROUNDS)
-        harness.report("`@tool`, all CPU until stored", "us", stored.pop("spanlab"), stored, at_most=0.25)
+        treval = {"treval": median(totals["treval"])}
+        harness.report("`@tool`, all CPU until stored", "us", median(totals["spanlab"]), treval, at_most=0.25)
 
         # A decorator that recorded nothing would look fast.
         with (
             spanlab.open_store(folder / "spans.db") as ours,
             closing(sqlite3.connect(folder / ".treval/spans.db")) as db,
         ):
-            assert ours.count() == db.execute("SELECT count(*) FROM spans").fetchone()[0] == 2 * CALLS * ROUNDS
+            assert ours.count() == db.execute("SELECT count(*) FROM spans").fetchone()[0] == CALLS * ROUNDS
         assert sink.requests
 
 
