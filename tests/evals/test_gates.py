@@ -111,6 +111,10 @@ def test_a_baseline_of_other_metrics_fails(cli):
     add("hello")
     write("evals/a.py", GREETS)
     assert verdicts(run_json(cli, "eval", "--baseline", FORMAT_1, exit_code=5)) == [("baseline", False)]
+    sums(wrong=0)
+    write("evals/b.py", GREETS)
+    (gate,) = run_json(cli, "eval", "--baseline", FORMAT_1)["gates"]
+    assert gate["detail"].endswith("; not in the baseline: greeting/Contains")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What a run must achieve. A gate over nothing, or over a figure that is unknown, fails."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spanlab.evals.baseline import Snapshot
@@ -9,7 +9,7 @@ from spanlab.evals.budget import NO_CALLS, TOTALS, Budget, figures_of, show_figu
 from spanlab.evals.scorer import JUDGE_OFF
 from spanlab.evals.tally import Ledger, Tally
 from spanlab.model import UsageError
-from spanlab.model.report import CaseReport, Change, GateResult
+from spanlab.model.report import Change, GateResult
 
 _MOST_NAMED = 5
 
@@ -54,7 +54,7 @@ class Gates:
         if self.require_all_pass:
             results.append(_all_pass(tallies))
         if self.baseline:
-            results.append(_no_regression(Snapshot.of(tallies).changes_since(self.baseline)))
+            results.append(_against_baseline(Snapshot.of(tallies), self.baseline))
         return (*results, *_coverage(tallies))
 
     def save(self, snapshot: Snapshot, tallies: Mapping[str, Tally], results: Sequence[GateResult]) -> str | None:
@@ -73,7 +73,11 @@ class Gates:
 def failed_tests(tallies: Mapping[str, Tally]) -> tuple[GateResult, ...]:
     """A failed `@case` or a crashed task needs no gate to fail the run."""
     broken = [case for tally in tallies.values() for case in tally.broken_cases()]
-    return (GateResult("tests", False, f"{len(broken):,} failed: {_names(broken)}"),) if broken else ()
+    return (
+        (GateResult("tests", False, f"{len(broken):,} failed: {_some([case.name for case in broken])}"),)
+        if broken
+        else ()
+    )
 
 
 def _absolute(budget: Budget, figures: Mapping[str, float | str]) -> GateResult:
@@ -120,6 +124,14 @@ def _all_pass(tallies: Mapping[str, Tally]) -> GateResult:
     return GateResult("require-all-pass", 0 < total == passed, detail, passed, total)
 
 
+def _against_baseline(now: Snapshot, baseline: Snapshot) -> GateResult:
+    changes = now.changes_since(baseline)
+    result = _no_regression(changes)
+    tested = {(change.suite, change.metric) for change in changes}
+    new = [f"{name}/{m}" for name, suite in now.suites.items() for m in suite.metrics if (name, m) not in tested]
+    return replace(result, detail=f"{result.detail}; not in the baseline: {_some(new)}") if new and changes else result
+
+
 def _no_regression(changes: Sequence[Change]) -> GateResult:
     if not changes:
         return GateResult("baseline", False, "cannot be computed: the baseline has none of this run's metrics")
@@ -144,5 +156,5 @@ def _coverage(tallies: Mapping[str, Tally]) -> Iterator[GateResult]:
                 yield GateResult("coverage", False, f"{name}/{metric} skipped every item: {found.skip_reason}")
 
 
-def _names(cases: Sequence[CaseReport]) -> str:
-    return ", ".join(case.name for case in cases[:_MOST_NAMED]) + (", …" if len(cases) > _MOST_NAMED else "")
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (", …" if len(names) > _MOST_NAMED else "")

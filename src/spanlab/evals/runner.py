@@ -195,9 +195,9 @@ class Runner:
         trace = store.trace(ran.run.trace_id) if store and job.variant.external else _whole_run(ran.run)
         error = ran.error and current_redactor().text(ran.error)
         ids = self._scoring.run_id or "", job.variant.name, job.name, job.repeat
-        attempt = Attempt(
-            *ids, trace.root.input, trace.root.output, error, trace.trace_id, ran.duration_ms, *Spend.of(trace)[1:6]
-        )
+        texts = trace.root.input, trace.root.output, error
+        spent = {name: value for name, value in Spend.of(trace)._asdict().items() if name != "shares"}
+        attempt = Attempt(*ids, *texts, trace.trace_id, **spent | {"duration_ms": ran.duration_ms})
         return self._with_checks(AttemptItem(job, attempt, lambda: trace, ran.output, ran.noted))
 
     def _with_checks(self, item: AttemptItem) -> AttemptItem:

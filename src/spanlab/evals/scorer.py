@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
 from spanlab.evals.bridge import SpanContext
@@ -74,7 +74,6 @@ class Scorer:
         self._unsaved_reuse: list[Score] = []
         self._unsaved_entries: dict[str, Entry] = {}
         self._judge_traces: list[Batch] = []
-        self._unsaved_verdict = False
         self._saved_at = time.monotonic()
 
     def check(self, evaluator: AnyEvaluator) -> Check:
@@ -164,9 +163,11 @@ class Scorer:
     def _collect(self, leave: int) -> Iterator[Scored]:
         """Take in what has finished, waiting until no more than `leave` checks are under way."""
         while len(self._waiting) > leave or not self._finished.empty():
-            if self._unsaved_verdict and self._finished.empty():
-                self._save()  # The time would be spent waiting anyway, and a judge's verdict has cost money.
-            future = self._finished.get()
+            try:
+                future = self._finished.get(timeout=_SAVE_EVERY_S)
+            except Empty:
+                self._save()
+                continue
             if (place := self._waiting.pop(future, None)) and self._record(*place, self._result(future, *place)):
                 yield self._complete(place[0])
         unsaved = len(self._unsaved_scores) + len(self._unsaved_reuse)
@@ -182,7 +183,6 @@ class Scorer:
         name = work.checks[index].name
         findings = [self._redacted(f) if f.reason or f.error or f.label or f.name != name else f for f in findings]
         work.results[index] = findings
-        self._unsaved_verdict |= work.checks[index].uses_judge
         if work.entry and work.ctx:
             work.entry.keep(work.checks[index], findings, read_trace=work.ctx.read_trace)
             if work.entry.changed and (key := work.item.key):
@@ -207,7 +207,7 @@ class Scorer:
             known = bool(work.entry and not attempt and not work.entry.relist(check) and reused)
             for found in findings or ():
                 spent = (None, None, None) if reused else found[7:10]
-                values = *found[:7], check.source, *ids, mark, reused, *spent, found.judge_trace_id, now
+                values: Any = (*found[:7], check.source, *ids, mark, reused, *spent, found.judge_trace_id, now)
                 scores.append(Score(*values))
                 listed.append(known)
         if len(scores) > 1 and len({score.name for score in scores}) < len(scores):
@@ -236,7 +236,7 @@ class Scorer:
             store.cache({key: entry.as_json() for key, entry in self._unsaved_entries.items()})
             if self.scoring.run_id:
                 store.save_reused(self.scoring.run_id, self._unsaved_reuse)
-        self._unsaved_entries, self._unsaved_scores, self._unsaved_reuse, self._unsaved_verdict = {}, [], [], False
+        self._unsaved_entries, self._unsaved_scores, self._unsaved_reuse = {}, [], []
         self._saved_at = time.monotonic()
 
 
