@@ -23,6 +23,7 @@ def load(project, name, content):
         ("a.tsv", 'PROMPT\tanswer\t\nRain in Oslo, today?\tYes\t\n\n\t\t\n"Say ""hi""\nin Ålesund"\t007\t\n'),
         ("a.csv", 'sep=;\nQuestion\n;\ninput; expected\nRain in Oslo, today?; Yes\n"Say ""hi""\nin Ålesund"; 007'),
         ("a.csv", 'input,ideal\n"Rain in Oslo, today?",Yes\ninput,ideal\n"Say ""hi""\nin Ålesund",007\n'),
+        ("a.csv", '```csv\ninput,ideal\n"Rain in Oslo, today?",Yes\n"Say ""hi""\nin Ålesund",007\n```\n'),
         ("a.jsonl", "\r\n\r\n".join(json.dumps({"Input": i, "expectedOutput": e}) for i, e in CLEAN)),
         ("a.json", json.dumps([{"inputs": i, "target": e} for i, e in CLEAN], indent=2)),
         ("a.json", "\ufeff" + json.dumps({"cases": [{"inputs": i, "expected_output": e} for i, e in CLEAN]})),

@@ -49,13 +49,15 @@ def test_traced_pinned_replayed_and_changed(python, project, module):
             traced = run("trace_one.py", module, UNMARKED=unmarked, SPANLAB_STORE=f"{name}.db", **provider.environment)
             assert traced.returncode == 0, traced.stderr
     Path("side-effect").unlink()
+    commands = []
     for name in ("before", "after"):
         with spanlab.open_store(f"{name}.db") as store:
             (trace,) = store.traces(kind="llm")
         options = ("--call", f"{module}:answer", "-o", f"tests/test_{name}.py", "--store", f"{name}.db")
-        pinned = run("-m", "spanlab", "pin", trace.trace_id, *options)
-        assert pinned.returncode == 0, pinned.stderr
-        assert 'expect_output("Order 7 is refunded.")' in Path(f"tests/test_{name}.py").read_text(encoding="utf-8")
+        commands.append(["pin", trace.trace_id, *options])
+    # One process for both, since importing a framework takes most of the time.
+    pinned = run("-c", f"from spanlab.cli.app import app\nfor words in {commands}: app(words, standalone_mode=False)")
+    assert pinned.stderr.count("Wrote tests") == 2, pinned.stderr
 
     Path("tests/conftest.py").write_text(CHANGES)
     result = run("-m", "pytest", "--rootdir", ".", "--junitxml", "out.xml", "tests")
@@ -63,6 +65,7 @@ def test_traced_pinned_replayed_and_changed(python, project, module):
     outcomes = {case.get("name"): "".join(part.get("message") for part in case) for case in cases}
     assert len(outcomes) == 6, result.stdout
     for name in ("before", "after"):
+        assert 'expect_output("Order 7 is refunded.")' in Path(f"tests/test_{name}.py").read_text(encoding="utf-8")
         assert outcomes[f"test_{name}[same]"] == "", result.stdout
         assert "Step 1 of 6 (model gpt-5-mini) differs" in outcomes[f"test_{name}[prompt]"]
         assert "+ You handle refunds. Be brief." in outcomes[f"test_{name}[prompt]"]

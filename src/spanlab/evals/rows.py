@@ -61,6 +61,8 @@ def read_rows(path: Path, columns: Columns, *, required: Collection[str]) -> lis
     if suffix not in (*SHEETS, *JSON_LINES, ".json"):
         raise SpanlabError(f"Cannot tell which format {path} has. Its name should end in .csv, .tsv, .jsonl or .json.")
     text = read_text(path)
+    if text.lstrip().startswith("```"):  # copied from a chat; the line ends stay, so that line numbers hold
+        text = re.sub(r"```.*", "", text, count=1).rstrip().removesuffix("```")
     if suffix in SHEETS:
         return name_fields(_sheet_records(text, path, columns, required), columns)
     if suffix == ".json" or text.lstrip().startswith("["):

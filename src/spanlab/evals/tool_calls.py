@@ -1,12 +1,14 @@
 """The expectation of which tools a run called, in what order and with what arguments."""
 
+import json
 import re
-from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from spanlab.evals.expectations_base import CannotTell, Expectation, require_every_step, step_names
+from spanlab.evals.tool_calls_pairing import largest_pairing
 from spanlab.model import Json, Trace, UsageError
 from spanlab.recordings.comparable import canonical
 from spanlab.recordings.tool_uses import ToolUse, tool_uses
@@ -89,8 +91,26 @@ class expect_tool_calls(Expectation):
                 return f"No call of {_calls([want])}{after}; the calls were {_calls(uses) or 'none'}"
         return None
 
+    def _options(self, wanted: list[_Wanted], uses: list[ToolUse]) -> list[list[int]]:
+        """For each wanted call, the uses that fit it. Equal calls share one list, and plain values are looked up."""
+        alike: dict[str | None, list[int]] = defaultdict(list)
+        for index, use in enumerate(uses):
+            alike[use.name].append(index)
+            alike[_key(use.name, {} if use.arguments is None else use.arguments)].append(index)
+        captured = all(use.arguments is not None for use in uses)
+        found: dict[object, list[int]] = {}
+        options = []
+        for want in wanted:
+            is_open = want.arguments is None or self.arguments == "ignore"
+            key = want.name if is_open else _key(*want)
+            if (same := key or (want.name, id(want.arguments))) not in found:
+                candidates = alike[key if key and captured and self.arguments == "exact" else want.name]
+                found[same] = [index for index in candidates if self._fits(want, uses[index])]
+            options.append(found[same])
+        return options
+
     def _order_free(self, wanted: list[_Wanted], uses: list[ToolUse]) -> str | None:
-        partner = _pair_up(wanted, uses, self._fits)
+        partner = largest_pairing(self._options(wanted, uses))
         met = set(partner.values())
         missing = [want for index, want in enumerate(wanted) if index not in met]
         extra = [use for index, use in enumerate(uses) if index not in partner]
@@ -133,46 +153,16 @@ def _agrees(wanted: Any, actual: Json, partly: bool) -> bool:
     return isinstance(wanted, bool) == isinstance(actual, bool) and bool(wanted == actual)
 
 
-def _pair_up(wanted: list[_Wanted], uses: list[ToolUse], fits: Callable[[_Wanted, ToolUse], bool]) -> dict[int, int]:
-    """A largest pairing, from a use's index to a wanted call's. First come, first served would depend on the order."""
-    partner: dict[int, int] = {}
-    partner_of_wanted: dict[int, int] = {}
-    alike: dict[tuple[str, str | None], deque[int]] = defaultdict(deque)
-    unexplored: dict[str, dict[int, None]] = defaultdict(dict)
-    for index, use in enumerate(uses):
-        alike[use.name, canonical(use.arguments)].append(index)
-        alike[use.name, None].append(index)
-        unexplored[use.name][index] = None
-    # Most calls are paired by a look-up. Those that any call of their name satisfies go last.
-    for index, want in sorted(enumerate(wanted), key=lambda item: item[1].arguments is None):
-        queue = (
-            alike[want.name, None if want.arguments is None else canonical(want.arguments)] or alike[want.name, None]
-        )
-        while queue and queue[0] in partner:
-            queue.popleft()
-        if queue and fits(want, uses[queue[0]]):
-            partner[queue[0]], partner_of_wanted[index] = index, queue[0]
-    for start in [index for index in range(len(wanted)) if index not in partner_of_wanted]:
-        # Search for a chain of swaps that ends at a free use. What a failed search reached stays a dead end.
-        candidates = unexplored[wanted[start].name]
-        reached_from: dict[int, int] = {}
-        askers = deque([start])
-        free: int | None = None
-        while askers and free is None:
-            asker = askers.popleft()
-            for index in [index for index in candidates if fits(wanted[asker], uses[index])]:
-                del candidates[index]
-                reached_from[index] = asker
-                if index not in partner:
-                    free = index
-                    break
-                askers.append(partner[index])
-        if free is not None:
-            candidates.update(dict.fromkeys(reached_from))
-        while free is not None:
-            asker = partner[free] = reached_from[free]
-            partner_of_wanted[asker], free = free, partner_of_wanted.get(asker)
-    return partner
+def _key(name: str, arguments: Json) -> str | None:
+    """The same for calls with equal arguments. None when a pattern or a function stands among them."""
+    try:
+        return name + canonical(json.loads(json.dumps(arguments), parse_float=_number))
+    except (TypeError, ValueError):
+        return None
+
+
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _leftovers(missing: Sequence[_Wanted], extra: Sequence[ToolUse]) -> str | None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from spanlab.dialects.values import literal
-from spanlab.model import Json, Media, Message, OtherPart, Text, ToolCall, ToolResult, UsageError
+from spanlab.model import Json, Media, Message, OtherPart, Reasoning, Text, ToolCall, ToolResult, UsageError
 from spanlab.wire import parse_json
 
 DATES = r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?"
@@ -64,6 +64,12 @@ def digested(media: Media) -> Media:
     if media.data is None:
         return media
     return Media(media.modality, media.mime_type, uri=DIGEST + hashlib.sha256(media.data.encode()).hexdigest())
+
+
+def as_history(message: Message) -> Message:
+    """A message without what no comparison looks at: reasoning, empty text, and the bytes of attachments."""
+    kept = (part for part in message.parts if type(part) is not Reasoning and (type(part) is not Text or part.text))
+    return Message(message.role, tuple(digested(part) if type(part) is Media else part for part in kept))
 
 
 def conversation(messages: Sequence[Message], ignore: Callable[[Json], Json]) -> list[Json]:

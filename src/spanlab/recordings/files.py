@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from spanlab.model import Json, Message, Prompt, SpanlabError, Text, Usage
-from spanlab.recordings.making import as_history
+from spanlab.recordings.comparable import as_history
 from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
 from spanlab.wire import genai_message, genai_tools, parse_json, read_message, read_tools
 from spanlab.wire.shapes import object_of, present

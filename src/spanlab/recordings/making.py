@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from spanlab.model import Media, Message, Reasoning, Span, SpanlabError, Text, Trace, attributes
-from spanlab.recordings.comparable import digested, unwrapped
+from spanlab.model import Message, Span, SpanlabError, Trace, attributes
+from spanlab.recordings.comparable import as_history, unwrapped
 from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
 from spanlab.recordings.tool_uses import ToolUse, tool_uses
 from spanlab.wire import read_parts
@@ -133,12 +133,6 @@ def _system_texts(span: Span) -> tuple[str | None, str | None]:
     if first and (span.system or "").startswith(f"{first}\n"):
         return first, (span.system or "")[len(first) + 1 :]
     return None, span.system
-
-
-def as_history(message: Message) -> Message:
-    """A message without what no comparison looks at: reasoning, empty text, and the bytes of attachments."""
-    kept = (part for part in message.parts if type(part) is not Reasoning and part != Text(""))
-    return Message(message.role, tuple(digested(part) if type(part) is Media else part for part in kept))
 
 
 def _tool_step(span: Span, use: ToolUse, inside: tuple[str, ...]) -> ToolStep:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spanlab.model import Json, Prompt, ToolDefinition
-from spanlab.recordings.comparable import Ignore, conversation
+from spanlab.model import Json, Lazy, Message, Prompt, ToolDefinition
+from spanlab.recordings.comparable import Ignore, as_history, conversation
 from spanlab.recordings.steps import ModelStep, ToolStep
 from spanlab.redaction import Redactor
 from spanlab.redaction.names import PLACEHOLDER
@@ -52,7 +52,8 @@ class ModelAsked:
     model: str | None
     prompt: Prompt
     system: Json
-    conversation: Json
+    history: tuple[Message, ...]
+    conversation: Lazy[Json]
 
 
 class Matcher:
@@ -63,31 +64,32 @@ class Matcher:
 
     def asked(self, model: str | None, prompt: Prompt) -> ModelAsked:
         system = self._clean((prompt.system or "").strip())
-        return ModelAsked(model, prompt, system, conversation(prompt.messages, self._clean))
+        history = tuple(map(as_history, prompt.messages))
+        return ModelAsked(model, prompt, system, history, Lazy(lambda: conversation(history, self._clean)))
 
     def _clean(self, value: Json) -> Json:
         return self._clean_text(value) if isinstance(value, str) else self._ignore(self._redactor.value(value))
 
     def model_differences(self, step: ModelStep, now: ModelAsked) -> Iterator[Difference]:
-        then = self.asked(step.model, step.prompt)
         if step.model and not _same_model(step, now.model or ""):
             yield Difference("model", step.model, now.model)
         if not step.prompt.messages and step.error is not None:
             return
-        texts = [text for text in (self._clean((step.instructions or "").strip()), then.system) if text]
+        texts = [self._clean(text.strip()) for text in (step.instructions, step.prompt.system) if text]
         orders = () if step.exact else (texts, texts[::-1])
         if not any(agrees(_unspaced("\n".join(order)), _unspaced(now.system)) for order in orders):
             yield from _unless_same("system text", "\n".join(texts), now.system)
-        yield from _unless_same("messages", then.conversation, now.conversation)
+        if step.prompt.messages != now.history:
+            yield from _unless_same("messages", conversation(step.prompt.messages, self._clean), now.conversation.get())
         if step.exact or step.prompt.tools:
             described = step.exact or any(tool.description for tool in step.prompt.tools)
             shaped = step.exact or any(tool.parameters for tool in step.prompt.tools)
             offered = [
-                {t.name: self._clean(_tool_facts(t, step.exact, described, shaped)) for t in asked.prompt.tools}
-                for asked in (then, now)
+                {t.name: self._clean(_tool_facts(t, step.exact, described, shaped)) for t in prompt.tools}
+                for prompt in (step.prompt, now.prompt)
             ]
             yield from _unless_same("tools", *offered)
-        recorded, sent = (self._clean(_parameters(asked.prompt.parameters, step.exact)) for asked in (then, now))
+        recorded, sent = (self._clean(_parameters(p.parameters, step.exact)) for p in (step.prompt, now.prompt))
         yield from _unless_same("parameters", recorded, sent if step.exact else {k: sent.get(k) for k in recorded})
 
     def arguments(self, given: Json) -> Json:

@@ -17,6 +17,7 @@ from spanlab.wire import Request
 
 S = TypeVar("S", ModelStep, ToolStep)
 _COMPARED_FOR_A_HINT = 50
+__tracebackhide__ = True
 
 
 class Divergence(AssertionError, SpanlabError):
