@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.listening import listening_options
 from spanlab.cli.options import limit_option, selection_options, store_options
 from spanlab.cli.output import Output, say
@@ -47,8 +48,10 @@ def dashboard(
 
         def announce(url: str, _: str | None) -> None:
             address = first_address(url, selection)
-            say(f"The dashboard for {store} is at {address}\nCtrl-C stops.")
+            say(f"The dashboard for {store} is at {address}")
+            say("Sign in with the token as the password. Ctrl-C stops." if access.token else "Ctrl-C stops.")
             if not no_open:
-                open_browser(address, access.token)
+                open_browser(address)
 
-        server.serve(store, access, port, on_ready=announce, on_problem=say)
+        with fewer_collections():
+            server.serve(store, access, port, on_ready=announce, on_problem=say)

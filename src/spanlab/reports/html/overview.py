@@ -13,7 +13,7 @@ from spanlab.reports.html.charts import Chart, Series, Slot
 from spanlab.reports.html.traces import latest_scores
 from spanlab.reports.html.values import compact, moment
 from spanlab.reports.run_words import score_text
-from spanlab.reports.text import duration
+from spanlab.reports.text import dollars, duration
 from spanlab.store import Group, Metrics, Selection, Store
 from spanlab.store.rows import NANO, Row
 from spanlab.store.selection import moment_ns
@@ -88,7 +88,7 @@ class Overview:
         cost = Series("cost", "s0", line.reduce(((at, amount) for at, _, _, amount in spans), sum))
         charts = (
             Chart("Model calls and errors", line.slots, [calls, errors], compact, stacked=True),
-            Chart("Cost", line.slots, [cost], lambda amount: f"${compact(amount)}", stacked=True),
+            Chart("Cost", line.slots, [cost], dollars, stacked=True),
             _latency(line, rows, sampled=bool(hours)),
             _scores(line, store, selection),
         )

@@ -43,6 +43,8 @@ class Panel(NamedTuple):
     span: Span
     chat: Chat | None
     children: Sequence[Span]
+    under: Trace
+    """The span with its descendants."""
     scores: Sequence[Score]
 
 
@@ -96,14 +98,13 @@ class TraceView:
 
     def panel(self, span: Span, previous: Span | None = None) -> Panel:
         """An agent shows the conversation as its last model call had it."""
-        chat = None
+        chat, under = None, self.trace if span is self.trace.root else self.trace.subtree(span)
         if span.kind == "llm":
             chat = _chat(span, previous)
         elif span.kind == "agent" or span is self.trace.root:
-            calls = [s for _, s in self.trace.walk(span) if s.kind == "llm" and s.is_model_call and s.content_captured]
-            if last := max(calls, key=lambda call: call.raw.start_ns, default=None):
-                chat = Chat(last.system, 0, (), last.messages, last.reply)
-        return Panel(span, chat, self.trace.children(span), self._scores.get(span.span_id, ()))
+            calls = [call for call in under.model_calls if call.kind == "llm" and call.content_captured]
+            chat = Chat(calls[-1].system, 0, (), calls[-1].messages, calls[-1].reply) if calls else None
+        return Panel(span, chat, self.trace.children(span), under, self._scores.get(span.span_id, ()))
 
     def panels(self) -> Iterator[Panel]:
         """Every span's, for a file. Each model call holds only what the one before it did not."""
@@ -136,15 +137,15 @@ def carried(traces: Iterable[Trace], scores: Iterable[Score]) -> dict[str, str]:
     return markup
 
 
-def hint(span: Span) -> str:
+def hint(span: Span, limit: int = 80) -> str:
     if span.error is not None:
-        return one_line(span.error, 70)
+        return one_line(span.error, limit)
     if span.kind == "llm":
-        return one_line(span.output or ", ".join(f"→ {call.name}" for call in span.tool_calls), 70)
+        return one_line(span.output or ", ".join(f"→ {call.name}" for call in span.tool_calls), limit)
     given = span.input
     if isinstance(given, dict) and len(given) == 1:
         (given,) = given.values()
-    return one_line(given or None, 70)
+    return one_line(given or None, limit)
 
 
 def _chat(call: Span, previous: Span | None) -> Chat | None:

@@ -30,7 +30,9 @@ def spans(store: Store, query: Query) -> Response:
 
 def conversations(store: Store, query: Query) -> Response:
     found = reading.conversations(store, query)
-    return _listing("conversations.html", store, query, found.rows, page=found)
+    firsts = [store.trace_summaries(conversation=row.conversation, limit=1, order="start") for row in found.rows]
+    openings = [first[0].input if first else None for first in firsts]
+    return _listing("conversations.html", store, query, found.rows, page=found, openings=openings)
 
 
 def conversation(store: Store, query: Query) -> Response:

@@ -73,7 +73,9 @@ def side_by_side(store: Store, query: Query) -> Response:
     metrics = [(key, old.get(key), new.get(key), changes.get(key)) for key in old | new]
     moved = sorted(_moved(*(store.scores(run_id=one.run_id) for one in pair)), key=lambda m: m.new - m.old)
     listed = query.page(lambda limit, offset: moved[offset : offset + limit], 100)
-    return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=moved, page=listed)
+    ids = [one.after.trace_id for one in listed.rows if one.after.trace_id]
+    inputs = {summary.trace_id: summary.input for summary in store.iter_summaries(trace_ids=ids)}
+    return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=moved, page=listed, inputs=inputs)
 
 
 def _report(run: Run) -> RunReport:

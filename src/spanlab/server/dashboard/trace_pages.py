@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from spanlab.analysis.diff import diff_traces
 from spanlab.model import SpanlabError, Trace
-from spanlab.reports.diff import total_cells
 from spanlab.reports.html.traces import TraceView, hint, label
 from spanlab.server.dashboard.answers import page
 from spanlab.server.dashboard.query import Query
@@ -49,7 +48,7 @@ def diff(store: Store, query: Query) -> Response:
     if query.flag("sorted"):
         pair.sort(key=lambda one: one.start_ns)
     found = diff_traces(pair[0], pair[1])
-    return page("diff.html", query, diff=found, totals=list(map(total_cells, found.totals)), label=label, hint=hint)
+    return page("diff.html", query, diff=found, label=label, hint=hint)
 
 
 def _view(store: Store, trace_id: str) -> TraceView:

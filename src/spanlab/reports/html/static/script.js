@@ -146,8 +146,11 @@ function expand(parents, open) {
   }
   for (const block of one("[role=tree]").children) block.hidden = !one("[role=treeitem]:not([hidden])", block);
 }
-on("click", "[role=treeitem]", (item, event) =>
-  event.target.matches("[aria-expanded] > i") ? expand([item], item.ariaExpanded === "false") : selectItem(item));
+on("click", "[role=treeitem]", (item, event) => {
+  if (event.target.matches("[aria-expanded] > i")) return expand([item], item.ariaExpanded === "false");
+  // On a phone the panel is under the waterfall, and may be out of sight.
+  selectItem(item).then(() => one(".explorer").scrollIntoView());
+});
 on("click", "[data-span]", (link, event) => { event.preventDefault(); selectSpan(link.dataset.span); });
 
 function moveInTree(key) {
