@@ -20,6 +20,7 @@ from spanlab.recordings import DATES, load_recording, recording_of
 from spanlab.recordings.files import recording_text
 from spanlab.sdk.answers import marked_tools
 from tests.support import corpus
+from tests.support.gateway import Gateway
 from tests.support.provider import Provider, Turn
 from tests.support.shop import SCRIPT, TOOLS, Shop, shop_trace
 
@@ -177,6 +178,18 @@ def test_model_errors_are_raised_again(provider):
 
     with spanlab.recorded(record(run, Turn(status=429, error="Slow down"), Turn(status=400))):
         run(provider)
+
+
+def test_a_trace_from_the_gateway_with_a_retry(provider):
+    script = SCRIPT[0], Turn(status=429), *SCRIPT[1:]
+    with Provider(*script) as upstream, Gateway("--upstream", upstream.url) as gateway:
+        Shop(upstream.openai(base_url=gateway.url, max_retries=1), marked=False).answer("Refund order 7")
+    with spanlab.open_store() as store:
+        path = saved(*store.traces())
+    shop = Shop(provider.openai(max_retries=1))
+    with spanlab.recorded(path):
+        assert shop.answer("Refund order 7") == "Order 7 is refunded."
+    assert shop.ran == []
 
 
 @dataclass

@@ -38,7 +38,7 @@ COLUMNS = {
 def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequence[Any] = ()) -> Dataset[Any, Any, Any]:
     """The cases in a .yaml, .json, .jsonl, .csv or .tsv file. A file with no cases is an error.
 
-    The file may name pydantic-evals' evaluators, spanlab's expectations and Judge, and those in `custom_evaluator_types`.
+    The file may name pydantic-evals' evaluators, spanlab's expectations and Judge, and `custom_evaluator_types`.
     """
     path = Path(path).expanduser()
     document = _read_document(path)

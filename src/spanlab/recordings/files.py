@@ -56,6 +56,7 @@ class _ModelLine(_Line):
     usage: Usage = Usage()
     status: int | None = None
     partial: bool = False
+    one_try: bool = False
 
 
 def recording_text(recording: Recording) -> str:
@@ -113,6 +114,7 @@ def _reply_fields(step: ModelStep) -> dict[str, Json]:
         usage=present(**asdict(step.usage)) or None,
         status=step.status,
         partial=step.partial or None,
+        one_try=step.one_try or None,
     )
 
 
@@ -190,5 +192,6 @@ def _read_step(fields: Mapping[str, Json], earlier: Mapping[int, Step]) -> Step:
         usage=line.usage,
         status=line.status,
         partial=line.partial,
+        one_try=line.one_try,
         **common,
     )

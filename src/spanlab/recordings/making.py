@@ -20,6 +20,7 @@ _CONTENT_SETTINGS = {
     "opentelemetry.instrumentation.openai.v1": "TRACELOOP_TRACE_CONTENT=true",
     "opentelemetry.instrumentation.anthropic": "TRACELOOP_TRACE_CONTENT=true",
 }
+_GATEWAY = "spanlab.gateway"
 _USUAL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only (true in older instrumentors)"
 
 
@@ -68,7 +69,9 @@ def _by_call(trace: Trace, kind: str) -> dict[str, list[Span]]:
 
 
 def _is_exact(span: Span) -> bool:
-    return (attributes.API if span.kind == "llm" else attributes.KIND) in span.attributes
+    if span.kind == "llm":
+        return attributes.API in span.attributes
+    return attributes.KIND in span.attributes and span.raw.scope.name != _GATEWAY  # which reads tools from messages
 
 
 def _fullest(records: Sequence[Span]) -> Span:
@@ -124,6 +127,7 @@ def _model_step(span: Span, inside: tuple[str, ...]) -> ModelStep:
         error_type=_error_type(span),
         status=status if isinstance(status, int) and span.error is not None else None,
         partial=span.partial,
+        one_try=span.error is not None and span.raw.scope.name == _GATEWAY,
     )
 
 

@@ -35,6 +35,8 @@ class ModelStep(_Step):
     usage: Usage = NO_USAGE
     status: int | None = None
     partial: bool = False
+    one_try: bool = False
+    """The failure of a single HTTP request. If the client tried again, that is a step of its own."""
 
     @property
     def title(self) -> str:

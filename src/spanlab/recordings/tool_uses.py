@@ -9,7 +9,7 @@ from spanlab.model import Json, Span, ToolResult, Trace, as_text, attributes
 from spanlab.recordings.comparable import unwrapped
 
 # Frameworks offer these to the model as tools, but no function stands behind them.
-_NOT_FUNCTIONS = ("transfer_to_", "handoff to ", "final_result")
+_NOT_FUNCTIONS = ("transfer_to_", "final_result")
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from spanlab.analysis.diff import AlignedStep, Total, TraceDiff
-from spanlab.model import Json, Trace
+from spanlab.model import Json, Span, Trace
 from spanlab.reports.text import UNKNOWN, dollars, duration, number, one_line, printable
 
 _MARKS = {"same": " ", "changed": "~", "removed": "-", "added": "+"}
@@ -84,10 +84,18 @@ def _step_lines(diff: TraceDiff, verbose: bool) -> Iterator[str]:
             if same and not verbose and len(steps) > 6 and 2 <= index < len(steps) - 2:
                 yield from [f"       … {len(steps) - 4:,} equal steps"] if index == 2 else []
                 continue
-            note = ", ".join(change.field for change in step.changes) or ("" if same else one_line(step.span.input, 50))
+            note = ", ".join(change.field for change in step.changes) or (
+                "" if same else one_line(_gist(step.span), 50)
+            )
             title = "  " * min(step.depth, _DEEPEST) + _title(step)
             yield _marked(_MARKS[step.status], f"{step.number:>3}  {title:<36}  {note}".rstrip())
             yield from _changes(step, " " * 9) if verbose else ()
+
+
+def _gist(span: Span) -> Json:
+    if span.kind != "llm":
+        return span.input
+    return f"calls {', '.join(call.name for call in span.tool_calls)}" if span.tool_calls else span.output
 
 
 def _changes(step: AlignedStep, indent: str) -> Iterator[str]:

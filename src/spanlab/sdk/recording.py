@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -17,7 +18,7 @@ from spanlab.recordings.files import is_recording, recording_text
 from spanlab.recordings.making import recording_of
 from spanlab.recordings.player import Player
 from spanlab.recordings.sources import Source, load_recording
-from spanlab.recordings.steps import Recording
+from spanlab.recordings.steps import ModelStep, Recording
 from spanlab.sdk.answers import ToolRequest, answering_tools, everywhere, marked_tools
 from spanlab.sdk.capturing import capture
 from spanlab.sdk.clients import Asked, answering
@@ -96,6 +97,7 @@ def how_to_mark(names: list[str]) -> str:
 class _Replay:
     def __init__(self, recording: Recording, models: bool, tools: bool, live: frozenset[str], ignore: Patterns) -> None:
         self._models, self._tools, self._live = models, tools, live
+        self._retriable = {step.error for step in recording.steps if isinstance(step, ModelStep) and step.one_try}
         self._types: dict[object, ToolTypes] = {}
         self.player = Player(
             recording, models=models, tools=tools, live_tools=live, ignore=ignore, redactor=current_redactor()
@@ -127,7 +129,8 @@ class _Replay:
                 f"The run called {asked.path}, which a recording cannot answer. "
                 "Make that call inside a function marked @spanlab.tool, whose result is recorded."
             )
-        return answer_from(asked.api, asked.request, self.player.model_call(asked.request))
+        span = self.player.model_call(asked.request)
+        return replace(answer_from(asked.api, asked.request, span), retry=span.error in self._retriable)
 
     def answers(self, name: str) -> bool:
         return self._tools and name not in self._live
