@@ -66,7 +66,12 @@ def test_a_trace_knows_its_gaps():
         return to_traces(Batch(spans))[0].gaps
 
     assert (
-        gaps(agent("run"), llm("a", parent="run"), llm("refused", answer=None, at=200, parent="run", tokens=None, error="429")) == ()
+        gaps(
+            agent("run"),
+            llm("a", parent="run"),
+            llm("refused", answer=None, at=200, parent="run", tokens=None, error="429"),
+        )
+        == ()
     )
     assert gaps(*SCENES["only the parent has usage"][0]) == ()
     assert gaps(agent("run"), tool("x", parent="lost")) == ("lost parent",)

@@ -15,7 +15,8 @@ from spanlab.store import open_store
 @click.option("--store", "given", metavar="PATH", help="An empty store to fill, in place of .spanlab/demo/spans.db.")
 def demo(model: str | None, given: str | None) -> None:
     """Trace, score and compare a sample agent. Offline unless given --model, and never in your own store."""
-    from spanlab.demo.tour import TAG, give_tour
+    from spanlab.demo.agent import TAG
+    from spanlab.demo.tour import give_tour
 
     location = find_store(given or default_folder() / "demo" / "spans.db")
     if is_url(location):

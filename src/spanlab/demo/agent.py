@@ -10,6 +10,7 @@ from openai import OpenAI
 
 from spanlab.sdk import agent, tool
 
+TAG = "spanlab-demo"
 FORECASTS = {
     "Oslo": (4, "rain"),
     "Lisbon": (17, "sun"),
@@ -76,7 +77,7 @@ def _definition(name: str) -> Any:
 
 
 def travel_agent(client: OpenAI, model: str, tools: tuple[str, ...] = tuple(TOOLS)) -> Callable[[str], str]:
-    @agent(name="Travel")
+    @agent(name="Travel", tags=[TAG])
     def answer(question: str) -> str:
         messages: list[Any] = [
             {"role": "system", "content": "You help travellers. Use the tools for facts and sums. Answer briefly."},

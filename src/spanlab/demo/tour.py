@@ -24,7 +24,6 @@ from spanlab.reports.runs import write_run
 from spanlab.reports.spans import write_trace
 from spanlab.store import Store
 
-TAG = "spanlab-demo"
 _QUESTIONS = ("How warm is it in {} in Fahrenheit, and what should I see?", "What is the weather in {}, in Fahrenheit?")
 
 
@@ -37,7 +36,7 @@ def give_tour(file: TextIO, store: Store, dataset_path: Path, model: str | None)
         click.echo(click.style(f"\n{title}", bold=True), file)
         click.echo("".join(f"{line}\n" for line in lines), file)
 
-    with _client(model) as (client, name), sdk.context(tags=[TAG]):
+    with _client(model) as (client, name):
         sdk.instrument(store=store.location)
         agent = travel_agent(client, name)
         how = f"The model is {model}." if model else "The model and the judge are scripted and local, not real ones."

@@ -3,7 +3,7 @@
 import os
 
 from spanlab.config import is_url
-from spanlab.exporters.base import Patterns
+from spanlab.exporters.policy import Patterns
 from spanlab.exporters.spool import MAX_BYTES
 from spanlab.exporters.spooling import SpoolingExporter
 from spanlab.model import Batch, ConfigError

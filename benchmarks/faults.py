@@ -1,0 +1,11 @@
+"""Eight writer processes and a reader on one store, with 100 of the writers killed by SIGKILL."""
+
+from benchmarks.harness import scratch
+from tests.support.faults import SPANS_A_BATCH, kill_writers
+
+if __name__ == "__main__":
+    with scratch() as (folder, _):
+        outcome = kill_writers(folder / "spans.db", writers=8, kills=100)
+    print(f"{outcome}\n{outcome.acknowledged * SPANS_A_BATCH:,} spans were acknowledged.")
+    sound = not (outcome.lost or outcome.torn or outcome.errors) and outcome.integrity == "ok" and outcome.totals_agree
+    raise SystemExit(not sound)
