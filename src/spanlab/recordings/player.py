@@ -128,8 +128,9 @@ class Player:
                 raise self.diverge(f"{self._place(due)} was due, but the run called the {title}.", due.number)
             step = max(near, key=lambda candidate: _likeness(list(differences(candidate))))
             lines = [f"{self._place(step)} differs (- recorded, + now):"]
-            for change in differences(step):
-                lines += [f"  {change.field}:", *(f"    {line}" for line in diff_lines(change.recorded, change.now))]
+            for part, recorded, now in differences(step):
+                lines.append(f"  {part}:")
+                lines += [f"    {line}" for line in diff_lines(recorded, now)]
             raise self.diverge("\n".join(lines), step.number)
 
     def _place(self, step: Step) -> str:
