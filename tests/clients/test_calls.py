@@ -220,6 +220,15 @@ async def test_either_http_library_and_only_the_model_clients_traffic(provider, 
     assert_rich(captured, "chat", streamed=stream)
 
 
+@pytest.mark.parametrize("library", [httpx, httpx2])
+def test_either_http_library_reports_why_a_stream_was_cut(provider, library):
+    provider.add(Turn("One two three", fault="cut"))
+    calls = provider.openai(http_client=library.Client()).chat.completions.with_raw_response
+    with spanlab.capture() as captured, pytest.raises(library.RemoteProtocolError):
+        calls.create(**arguments("chat", stream=True)).http_response.read()
+    assert [(s.output, s.attributes["error.type"]) for s in captured.spans] == [("One two", "RemoteProtocolError")]
+
+
 def test_an_http_client_with_its_own_send_makes_one_attempt(provider):
     class Logging(httpx2.Client):
         def send(self, request, **options):

@@ -3,7 +3,6 @@
 import sys
 from contextvars import ContextVar, Token
 from dataclasses import replace
-from functools import cache
 from types import ModuleType, TracebackType
 from typing import Any
 
@@ -75,7 +74,7 @@ class Exchange:
         asked = Asked(self._api, request.url.path, Request(self._model))
         if self._api is not None:
             asked = replace(asked, request=read_http_request(request, self._model))
-        return answer_request(asked, request, _library_of(type(request)), self._package)
+        return answer_request(asked, request, _library_of(request), self._package)
 
     def sent(self, response: Any, error: BaseException | None = None) -> None:
         self._response, self._sending = response, False
@@ -99,11 +98,10 @@ class Exchange:
         elif failure or response.is_closed or self._in_aws_frames:
             call.end(None, failure)
         else:
-            listen(call, response, _library_of(type(response)))
+            listen(call, response, _library_of(response))
 
 
-@cache
-def _library_of(message_class: type) -> ModuleType:
-    """httpx2 or httpx, whichever made this kind of request or response."""
-    homes = (cls.__module__.partition(".")[0] for cls in message_class.__mro__)
+def _library_of(message: object) -> ModuleType:
+    """httpx2 or httpx, whichever made this request or response."""
+    homes = (cls.__module__.partition(".")[0] for cls in type(message).__mro__)
     return sys.modules[next(home for home in homes if home in ("httpx2", "httpx"))]

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from functools import cache
 from itertools import chain, filterfalse, islice
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 from spanlab.sdk.clients.call import ModelCall, failure_of
 from spanlab.wire import Failure, Heard
 
 _CLOSED = Failure("abandoned", "The stream was closed before it ended.")
 _ABANDONED = Failure("abandoned", "The stream was left unread before it ended.")
-_READ_ERRORS = ("APIConnectionError", "APITimeoutError")
+_READ_ERRORS = ("TransportError", "APIConnectionError", "KeyboardInterrupt", "CancelledError")
 _STRETCH = 63
 """Chunks between one look at the clock and the size limit, and the next."""
 
@@ -21,10 +21,27 @@ _STRETCH = 63
 class Listener:
     """Holds nothing of the response, so that a stream which the program drops is freed, and ends, at once."""
 
-    __slots__ = ("call", "heard")
+    __slots__ = ("always_closed", "call", "heard")
 
-    def __init__(self, call: ModelCall, heard: Heard) -> None:
+    def __init__(self, call: ModelCall, heard: Heard, http: ModuleType) -> None:
         self.call, self.heard = call, heard
+        self.always_closed = http.__name__ == "httpx2"
+        """httpx2 closes a response however its reading stops. Under httpx each read must be made where it is caught."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if not isinstance(error, GeneratorExit):
+            self.end(None if error is None else failure_of(error))
+        elif not self.always_closed:
+            self.end(_CLOSED)
+
+    def closed(self) -> None:
+        """A read that fails closes the response on its way out, so the exception in flight may be the cause."""
+        error = sys.exception()
+        failed = error is not None and any(kind.__name__ in _READ_ERRORS for kind in type(error).__mro__)
+        self.end(failure_of(error) if error and failed else _CLOSED)
 
     def end(self, stopped_by: Failure | None) -> None:
         # A close, the collector and the exit handler may race, and only one of them wins the pop.
@@ -39,7 +56,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def listen(call: ModelCall, response: Any, http: ModuleType) -> None:
-    listener = Listener(call, Heard(response.headers))
+    listener = Listener(call, Heard(response.headers), http)
     _open[listener] = True
     response.stream = _tap_class(http)(response.stream, listener)
 
@@ -68,33 +85,25 @@ def _tap_class(http: ModuleType) -> Any:
 
         def _stretches(self) -> Iterator[Iterable[bytes]]:
             heard, rest = self._listener.heard, iter(self._stream)
-            for chunk in rest:
-                heard.add(chunk)
-                yield chain((chunk,), filterfalse(heard.chunks.append, islice(rest, _STRETCH)))
-            self._listener.end(None)
+            stretch = _STRETCH if self._listener.always_closed else 0
+            with self._listener:
+                for chunk in rest:
+                    heard.add(chunk)
+                    yield chain((chunk,), filterfalse(heard.chunks.append, islice(rest, stretch)))
 
         def close(self) -> None:
-            # A read that fails closes the response on its way out, which is how its exception is seen here.
-            error = sys.exception()
-            if isinstance(error, http.TransportError | KeyboardInterrupt) or type(error).__name__ in _READ_ERRORS:
-                self._listener.end(failure_of(cast(BaseException, error)))
-            else:
-                self._listener.end(_CLOSED)
+            self._listener.closed()
             self._stream.close()
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
             hear = self._listener.heard.add
-            try:
+            with self._listener:
                 async for chunk in self._stream:
                     hear(chunk)
                     yield chunk
-            except BaseException as error:
-                self._listener.end(_CLOSED if isinstance(error, GeneratorExit) else failure_of(error))
-                raise
-            self._listener.end(None)
 
         async def aclose(self) -> None:
-            self._listener.end(_CLOSED)
+            self._listener.closed()
             await self._stream.aclose()
 
         def __del__(self) -> None:
