@@ -18,9 +18,9 @@ def agent(client, question):
 
 @pytest.fixture
 def recording(cli, project, provider, gateway):
-    """A run that the gateway itself recorded."""
-    provider.add(Turn(tools=[("weather", {"city": "Oslo"})]), "It rains.")
-    agent(provider.openai(base_url=gateway.url), "Oslo on 2027-01-02?")
+    """A run that the gateway itself recorded, in which the client retried once."""
+    provider.add(Turn(tools=[("weather", {"city": "Oslo"})]), Turn(status=429), "It rains.")
+    agent(provider.openai(base_url=gateway.url, max_retries=1), "Oslo on 2027-01-02?")
     gateway.stop()
     assert cli("export", "-o", "run.jsonl").exit_code == 0
     provider.requests.clear()
@@ -29,11 +29,11 @@ def recording(cli, project, provider, gateway):
 
 def test_a_recording_serves_one_run_after_another_and_nothing_is_stored(provider, recording):
     with Gateway("--replay", recording, "--ignore", r"\d{4}-\d\d-\d\d") as replay:
-        client = provider.openai(base_url=replay.url)
+        client = provider.openai(base_url=replay.url, max_retries=1)
         assert [agent(client, f"Oslo on 2027-01-0{day}?") for day in (2, 9)] == ["It rains."] * 2
         assert httpx2.get(f"{replay.url}/models").status_code == 404
         assert replay.stop() == 0
-    assert (provider.requests, len(stored_spans(0))) == ([], 4)
+    assert (provider.requests, len(stored_spans(0))) == ([], 5)
 
 
 def test_a_request_that_differs_is_refused_with_the_difference_and_fails_the_exit(provider, recording):

@@ -54,10 +54,8 @@ class Incoming:
         return answer_error("messages" if self.anthropic else self.api, status, message)
 
 
-async def send_answer(send: Send, answer: Answer, *, retry: bool = False) -> None:
-    """`retry` leaves it to the client whether to try again."""
-    headers = {"content-type": answer.content_type} if retry else answer.headers
-    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+async def send_answer(send: Send, answer: Answer) -> None:
+    encoded = [(name.encode(), value.encode()) for name, value in answer.headers.items()]
     await send({"type": "http.response.start", "status": answer.status, "headers": encoded})
     for chunk in answer.chunks:
         await send({"type": "http.response.body", "body": chunk, "more_body": True})

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import replace
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from time import time_ns
 
@@ -80,7 +81,7 @@ class Proxy:
             passage.status = 502
             answer = incoming.error(502, f"The spanlab gateway got no answer from {place}: {_cause(error)}")
             passage.heard.add(answer.chunks[0])
-            await send_answer(send, answer, retry=True)
+            await send_answer(send, replace(answer, retry=True))
         else:
             await _pass_back(response, passage, send, listening=incoming.api is not None)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from spanlab.gateway.incoming import Incoming, TooLarge, send_answer
 from spanlab.recordings import Divergence, Player
+from spanlab.recordings.steps import ModelStep
 from spanlab.wire import Answer, answer_from, decoded, parse_json, read_request
 
 
@@ -19,6 +22,9 @@ class Replay:
         self._player = new_player()
         self._divergence: Divergence | None = None
         self.answered = 0
+        # The gateway records each of a client's retries as a call, so the client must be left to make them again.
+        calls = pairwise(step for step in self._player.recording.steps if isinstance(step, ModelStep))
+        self._retried = {call.error for call, after in calls if call.error and call.prompt == after.prompt}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming = Incoming(scope, receive)
@@ -52,6 +58,6 @@ class Replay:
             with suppress(Divergence):
                 span = (again := self._new_player()).model_call(request)
                 self._player = again
-        answer = answer_from(incoming.api, request, span or self._player.model_call(request))
+        span = span or self._player.model_call(request)
         self.answered += 1
-        return answer
+        return replace(answer_from(incoming.api, request, span), retry=span.error in self._retried)

@@ -42,11 +42,13 @@ class Answer:
     fault: Literal["cut", "unreachable", "timeout"] | None = None
     """`cut` drops the connection after the chunks. The others stand for no reply at all: in process the client's own
     error is raised, and over HTTP the chunks are an error body."""
+    retry: bool = False
+    """Leaves it to the client whether to ask again."""
 
     @property
     def headers(self) -> dict[str, str]:
-        # Both clients obey this header, and asking again could only bring the same answer.
-        return {"content-type": self.content_type, "x-should-retry": "false"}
+        # Both providers' clients obey this header.
+        return {"content-type": self.content_type} | ({} if self.retry else {"x-should-retry": "false"})
 
 
 def write_request(api: Api, model: str, prompt: Prompt) -> Json:
