@@ -70,6 +70,12 @@ def test_labels_of_other_items_are_carried_over_and_said_to_be(cli, provider, pr
     assert (rate["judge_rate"], rate["rate"], rate["carried_over"]) == (0.6, pytest.approx(0.2), True)
 
 
+def test_any_judges_fails_are_sampled_but_a_crash_is_not(cli, project):
+    is_even = spanlab.evals.metric(name="even", judge=True)(lambda ctx: ctx.output % 2 == 0)
+    spanlab.compare([0, 1, 2, 3], {"only": lambda n: 6 // n}, evaluators=is_even)
+    assert sorted(row["output"] for row in label_by_sheet(cli, project, 0)) == ["2", "3", "6"]
+
+
 def test_a_new_rubric_makes_the_labels_stale(cli, provider, project):
     judge_numbers(provider, range(5))
     label_by_sheet(cli, project, 0)

@@ -57,9 +57,11 @@ def by_item(scores: Iterable[Score]) -> dict[ItemKey, Score]:
 
 def judged_scores(store: Store, run_id: str) -> dict[Metric, dict[ItemKey, Score]]:
     found: dict[Metric, dict[ItemKey, Score]] = defaultdict(dict)
-    for score in store.scores(run_id=run_id, source="judge"):
-        # A crash fails every check unasked, and that is no verdict of the judge's.
-        if score.passed is not None and (score.judge_trace_id or score.case is None or score.passed or score.cached):
+    scores = store.scores(run_id=run_id, source="judge")
+    # A crash fails every check unasked, and that is no verdict of the judge's.
+    crashed = {attempt.trace_id for attempt in store.attempts(run_id) if attempt.error is not None} if scores else set()
+    for score in scores:
+        if score.passed is not None and score.trace_id not in crashed:
             found[Metric(score.suite, score.name)][item_key(score)] = score
     return dict(found)
 
