@@ -1,4 +1,4 @@
-"""The CPU that judging an item takes, and items a second at equal concurrency, against a server that answers at once."""
+"""The CPU that judging an item takes, and items a second at equal concurrency, against an instant server."""
 
 import json
 import statistics

@@ -154,7 +154,7 @@ def test_ab_from_the_command_line_with_every_report(cli, provider, project):
     assert "<b>Hi" not in (page := (project / "out.html").read_text(encoding="utf-8"))
     assert report["verdict"] in page
     assert ElementTree.parse(project / "out.junit").getroot().get("failures") == "0"
-    assert "| good" in (project / "out.markdown").read_text(encoding="utf-8")
+    assert "| 🏆 good |" in (project / "out.markdown").read_text(encoding="utf-8")
     assert (project / "out.csv").read_text().splitlines()[1].startswith("1,good,1.0,")
 
 
