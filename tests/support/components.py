@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 COMPONENTS = Path(os.environ.get("COMPONENTS_FOLDER") or ROOT / ".components")
 # Tests move HOME, and installers need the real one for their settings and caches.
-_ENVIRONMENT = dict(os.environ)
+INSTALLER_ENVIRONMENT = dict(os.environ)
 
 
 def free_port():
@@ -25,7 +25,7 @@ def free_port():
 
 
 def _run(*command, cwd=None):
-    environment = _ENVIRONMENT | {"DEBIAN_FRONTEND": "noninteractive"}
+    environment = INSTALLER_ENVIRONMENT | {"DEBIAN_FRONTEND": "noninteractive"}
     done = subprocess.run(
         [str(word) for word in command], cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
@@ -54,7 +54,7 @@ def conda_program(package_spec, program):
 
 
 def debian_program(package, program):
-    search = os.pathsep.join([_ENVIRONMENT["PATH"], "/usr/sbin"])
+    search = os.pathsep.join([INSTALLER_ENVIRONMENT["PATH"], "/usr/sbin"])
     with _installing("debian"):
         if not shutil.which(program, path=search):
             _run("apt-get", "update", "-q")
