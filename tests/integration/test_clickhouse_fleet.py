@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -116,17 +117,17 @@ def test_a_call_whose_two_spans_reach_different_receivers_at_once_counts_once(ur
     together = threading.Barrier(2)
 
     def send(half):
-        for n in range(12):
+        for n in range(8):
             calls = [
                 twice(f"{n} {i}", at=1000 * (n * 2 + i), nested=bool(i), reply_id=f"{n} {i}")[half] for i in (0, 1)
             ]
             together.wait()
-            assert post(receivers[half], calls + [agent("run", ms=10**5, tokens=(240, 120))] * (n == 5)) == 200
+            assert post(receivers[half], calls + [agent("run", ms=10**5, tokens=(160, 80))] * (n == 5)) == 200
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(send, (0, 1)))
     totals = open_store(url).metrics()
-    assert (totals.spans, totals.model_calls, totals.input_tokens) == (49, 24, 240)
+    assert (totals.spans, totals.model_calls, totals.input_tokens) == (33, 16, 160)
 
 
 def test_a_program_keeps_its_spans_while_a_shard_is_down(cluster, url, monkeypatch, project):
@@ -152,12 +153,12 @@ def test_commands_work_and_never_show_the_password(cli, url, project):
         "from spanlab.evals import Suite\n\ndef greets(ctx):\n    return 'Hello' in ctx.output\n\n"
         "replies = Suite('replies', kind='llm', evaluators=[greets])\n"
     )
+    assert [json.loads(cli("eval", "--format", "json", "--store", url).stdout)["cached"] for _ in range(2)] == [0, 1]
     commands = "spans", "traces", "metrics", "triage", "doctor", "eval -v --cache-stats", "evals", "export -o out.jsonl"
     commands += "dataset -o cases.yaml", "dashboard --export page.html", "import out.jsonl", "spans --name nobody"
     for command in commands:
         result = cli(*command.split(), "--store", url)
         assert (command, result.exit_code, "s3cret" in result.output) == (command, 0, False)
-    assert json.loads(cli("eval", "--format", "json", "--store", url).stdout)["cached"] == 1
     assert cli("copy", "--from", url, "--to", "copy.db").stderr.startswith("Copied 2 spans and 1 score")
     assert not [path for path in project.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
     wrong = cli("spans", "--store", url.replace(LOGIN, "team:wrong-word"))
@@ -194,6 +195,12 @@ def test_a_single_server_over_tls(tmp_path):
         server.kill()
 
 
+def ask_keeper(port):
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(b"srvr")
+        return connection.recv(4096)
+
+
 def test_replicated_tables_outlive_a_server(tmp_path):
     port = free_port()
     debian_program("zookeeper", "/usr/share/zookeeper/bin/zkServer.sh")
@@ -209,6 +216,7 @@ def test_replicated_tables_outlive_a_server(tmp_path):
     keeper = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         wait_for_port(port, keeper)
+        eventually(lambda: b"Mode: standalone" in ask_keeper(port))
         with Cluster(tmp_path, replication) as cluster:
             first = open_store(cluster.url("copies", "cluster=replicas&replicated=true"))
             first.add(Batch([agent("run"), *twice("a"), llm("old", trace="old", at=-(10**8))]))

@@ -48,7 +48,8 @@ def ingest(backend: Backend, batch: Batch, prices: Prices) -> Added:
             late = {(log.trace_id, log.span_id) for log in new_logs} - entries.keys()
         else:
             # Another receiver may be storing the other half of a pair right now, or may have died halfway.
-            late = {(log.trace_id, log.span_id) for log in (*batch.logs, *writer.logs(raws))}
+            late = {(log.trace_id, log.span_id) for log in batch.logs} - entries.keys()
+            late |= {key for key, now in logs_by_span(writer.logs(raws)).items() if len(now) != len(logs.get(key, ()))}
             changed += held
         changed += derive_again(writer, list(late))
         settle(writer, changed, prices, consistent=not (late or (held and not writer.atomic)))

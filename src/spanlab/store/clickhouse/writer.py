@@ -31,6 +31,7 @@ class ClickHouseWriter:
         self._database = database
         self._tables = Tables(database.name, partial(database.query, writing=True))
         self._noted_sources = noted_sources
+        self._sources: set[str] = set()
         self._revision = new_revision()
         self._blocks: dict[str, list[Block]] = {}
         self._own_blocks: set[int] = set()
@@ -51,7 +52,9 @@ class ClickHouseWriter:
         return self._select(f"{in_blocks(blocks)} AND {under}") if blocks else []
 
     def sources(self) -> Collection[str]:
-        return {name for (name,) in self._tables.query(f"SELECT name FROM {self._database.name}.sources")}
+        if not self._sources:
+            self._sources = {name for (name,) in self._tables.query(f"SELECT name FROM {self._database.name}.sources")}
+        return self._sources
 
     def claims(self, around: Surroundings) -> list[Row]:
         # The table is in order of start, and only a stream's result starts later than its work began.

@@ -88,7 +88,7 @@ class Connection:
         elif self._on_disk and not writable and not Path(f"{path}-wal").exists():
             target += "?immutable=1"
         with _CREATING:
-            db = sqlite3.connect(target, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+            db = sqlite3.connect(target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         try:
             format_of(db, str(path))
             if self._on_disk and (writable or self._writes):

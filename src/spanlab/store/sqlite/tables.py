@@ -49,24 +49,32 @@ ROW = "s.id, t.trace_id, s.span_id, s.parent_id, s.start_ns, s.duration_ns, " + 
 )
 
 Values: TypeAlias = tuple[Any, ...]
-_NO_CLAIM = (None,) * 5
-_NO_COUNT = (*(None,) * 8, 0, None, None)
+# sqlite3 looks for an adapter for each None, bool or bytes that it binds, which doubles the time of an insert.
+# It binds floats and bytearrays directly, and SQLite stores NaN as NULL.
+NULL = float("nan")
+_NO_CLAIM = (NULL,) * 5
+_NO_COUNT = (*(NULL,) * 8, 0, NULL, NULL)
+_NOTHING_COUNTED = (*(None,) * 8, 0, None, None)
 _AT_ONCE = 400
 
 
 def derived_values(row: Row, source_id: Callable[[str], int]) -> Values:
     claim = row.claim
-    claimed = (source_id(claim.source), *claim[1:4], pack_claim(claim)) if claim else _NO_CLAIM
-    # Binding a bool takes sqlite3's slow path for unknown types.
+    claimed: Values = _NO_CLAIM
+    if claim:
+        packed = bytearray(pack_claim(claim))
+        claimed = source_id(claim.source), claim.process, claim.call_id or NULL, claim.begin_ns, packed
+    described = NULL if row.error is None else row.error, join_tags(row.tags), row.conversation or NULL
     flags = int(row.from_judge), int(row.paused), int(row.top)
-    return row.kind, row.name, row.step, row.error, join_tags(row.tags), row.conversation, *flags, row.version, *claimed
+    return row.kind, row.name, row.step, *described, *flags, row.version, *claimed
 
 
 def counted_values(count: Count) -> Values:
     if count is NOTHING:
         return _NO_COUNT
-    amounts = *usage_fields(count.usage), count.cost, int(count.unpriced)
-    return count.model, count.response_model, *amounts, count.duplicate_of, pack_group(count.group) or None
+    facts = count.model, count.response_model, *usage_fields(count.usage), count.cost, int(count.unpriced)
+    grouping = (count.duplicate_of or NULL, pack_group(count.group)) if count.group else (NULL, NULL)
+    return *[NULL if fact is None else fact for fact in facts], *grouping
 
 
 def to_row(values: Values) -> Row:
@@ -74,8 +82,8 @@ def to_row(values: Values) -> Row:
     _, trace_id, span_id, parent_id, start, length, kind, name, step, error, tags, conversation = values[:12]
     from_judge, paused, top, version, source = values[12:17]
     count = NOTHING
-    if values[21:] != _NO_COUNT:
-        usage = Usage(*values[23:28]) if values[23:28] != _NO_CLAIM else NO_USAGE
+    if values[21:] != _NOTHING_COUNTED:
+        usage = Usage(*values[23:28]) if values[23:28] != _NOTHING_COUNTED[:5] else NO_USAGE
         count = Count(values[21], values[22], usage, values[28], bool(values[29]), values[30], unpack_group(values[31]))
     return Row(
         trace_id.hex(),

@@ -15,6 +15,7 @@ from spanlab.store.sqlite.tables import COUNTED, DERIVED, ROW, SPANS, Values, li
 
 _INSERT = f"INSERT INTO span_rows VALUES ({','.join('?' * (7 + len(DERIVED) + len(COUNTED)))})"
 _INDEX = "INSERT INTO search (rowid, words) VALUES (?, ?)"
+_blob = bytearray.fromhex
 
 
 class SQLiteWriter:
@@ -86,7 +87,7 @@ class SQLiteWriter:
                 self._begun.add(trace_id)
             traces.append(tallies.describe_trace(number, members, count(first_id + len(rows))))
             for record_id, (row, raw, text, _) in enumerate(members, first_id + len(rows)):
-                ids = record_id, number, bytes.fromhex(row.span_id), row.parent_id and bytes.fromhex(row.parent_id)
+                ids = record_id, number, _blob(row.span_id), _blob(row.parent_id) if row.parent_id else tables.NULL
                 derived, counted = tables.derived_values(row, self._source_id), tables.counted_values(row.counted)
                 rows.append((*ids, row.start_ns, row.end_ns - row.start_ns, self._revision, *derived, *counted))
                 words.append((record_id, text))
