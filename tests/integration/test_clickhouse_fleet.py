@@ -224,7 +224,7 @@ def test_replicated_tables_outlive_a_server(tmp_path):
             second = open_store(cluster.url("copies", "", entry=1))
             eventually(lambda: second.count() == 3)
             cluster.servers[0].kill()
-            second.add(Batch([llm("later", trace="later")]))
+            second.add(Batch([llm("later", trace="later", at=500)]))
             assert (second.count(), second.metrics().model_calls) == (4, 2)
     finally:
         keeper.kill()

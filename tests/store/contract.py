@@ -285,6 +285,9 @@ class Contract:
             ScoreStats("tone", 2, 1, 1, 0, 0.5, 0, 1),
         ]
 
+        store.save_reused("r3", reused := [Score("tone", 1.0, run_id="r3", cached=True, created_ns=5)])
+        assert (store.scores(run_id="r3"), len(store.scores())) == (reused, 4)
+
         runs = [Run("ab1", "eval", 1), Run("ab2", "compare", 2), Run("ab1", "eval", 1, 2.5, summary={"items": 3})]
         for run in runs:
             store.save_run(run)

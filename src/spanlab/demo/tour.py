@@ -59,10 +59,8 @@ def give_tour(file: TextIO, store: Store, dataset_path: Path, model: str | None)
         click.echo(f"\n{click.style('2. Turn the runs into a pydantic-evals dataset', bold=True)}\n{wrote}", file)
 
         step("3. Score them with code and with a judge")
-        checks = [expect_completed(), expect_ordered("weather", "calculator"), gives_fahrenheit]
-        write_run(
-            file, score(traces, [*checks, Judge("faithfulness", model=model or name)], name="travel", store=store)
-        )
+        path, judge = expect_ordered("weather", "calculator"), Judge("faithfulness", model=model or name)
+        write_run(file, score(traces, [expect_completed(), path, gives_fahrenheit, judge], name="travel", store=store))
 
         step("4. Would the agent do as well without its calculator?")
         variants = {"with calculator": agent, "without": travel_agent(client, name, ("weather", "search"))}

@@ -29,7 +29,7 @@ class Styled(NamedTuple):
 
 
 def paint(text: str, colour: str) -> str:
-    return click.style(text, **{colour: True}) if colour in ("dim", "bold") else click.style(text, fg=colour)  # type: ignore[arg-type]
+    return click.style(text, **{colour: True}) if colour in ("dim", "bold") else click.style(text, fg=colour)
 
 
 def width_of(text: str) -> int:

@@ -24,7 +24,7 @@ class Surroundings(NamedTuple):
 
 
 class Document(NamedTuple):
-    """JSON under a key, on a named shelf. Runs, attempts, the score cache and the store's own notes are kept so."""
+    """Bytes under a key, on a named shelf. Runs, attempts, the score cache and the store's own notes are kept so."""
 
     key: str
     time_ns: int

@@ -67,7 +67,7 @@ class ClickHouseBackend:
         for found in filter(None, span_pages(self._tables, selection, page, "trace_id, span_id, revision")):
             where = in_blocks(self._tables.blocks({row[0] for row in found}))
             query = f"SELECT trace_id, {queries.TRACE_REVISION} FROM {self._spans} WHERE {where} GROUP BY trace_id"
-            whole = dict(self._query(query))
+            whole: dict[str, int] = dict(self._query(query))
             yield from (Stamp(t, s, revision, whole.get(t, 0)) for t, s, revision in found)
 
     def summaries(self, selection: Selection, page: Page) -> Iterator[TraceSummary]:
@@ -105,7 +105,7 @@ class ClickHouseBackend:
         return sum(row[0] for row in self._query(f"SELECT count() FROM (SELECT trace_id {self._traces(selection)})"))
 
     def put(self, shelf: str, documents: Sequence[Document]) -> None:
-        rows = [(shelf, d.key, d.time_ns, d.body.decode(), now) for now, d in enumerate(documents, time.time_ns())]
+        rows = [(shelf, d.key, d.time_ns, d.body, now) for now, d in enumerate(documents, time.time_ns())]
         self._database.insert("documents", rows)
 
     def get(self, shelf: str, keys: Collection[str]) -> list[Document]:
@@ -185,5 +185,7 @@ class ClickHouseBackend:
         return f"FROM {self._name}.scores FINAL WHERE {chosen}"
 
     def _documents(self, shelf: str, rest: str) -> list[Document]:
-        query = f"SELECT key, time_ns, body FROM {self._name}.documents FINAL WHERE shelf = {literal(shelf)} AND {rest}"
-        return [Document(key, time_ns, body.encode()) for key, time_ns, body in self._query(query)]
+        query = f"SELECT key, time_ns, hex(body) FROM {self._name}.documents FINAL WHERE shelf = {literal(shelf)}"
+        return [
+            Document(key, time_ns, bytes.fromhex(body)) for key, time_ns, body in self._query(f"{query} AND {rest}")
+        ]

@@ -105,7 +105,8 @@ class Tables:
         for start in range(0, len(found), _RECORDS_AT_ONCE):
             rows = found[start : start + _RECORDS_AT_ONCE]
             where = f"{one_of('trace_id', {v[0] for v in rows})} AND {one_of('block', {v[32] for v in rows})}"
-            packed = dict(self.query(f"SELECT block, hex(data) FROM {self.name}.blocks PREWHERE {where}"))
+            query = f"SELECT block, hex(data) FROM {self.name}.blocks PREWHERE {where}"
+            packed: dict[int, str] = dict(self.query(query))
             logs = logs_by_span(self.logs([v[:2] for v in rows]))
             last_use = {v[32]: place for place, v in enumerate(rows)}
             lines: dict[int, list[bytes]] = {}

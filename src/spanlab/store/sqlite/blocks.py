@@ -27,14 +27,13 @@ class BlockWriter:
         self._newest_ns: int = last[1] if last else 0
 
     def keep(self, text: str) -> int:
-        if (number := self._kept.get(text)) is None:
+        if text not in self._kept:
             data = text.encode()
             digest = sha256(data).digest()[:16]
             found = self._db.execute("SELECT id FROM pieces WHERE digest = ?", (digest,)).fetchone()
-            insert = "INSERT INTO pieces (digest, data) VALUES (?, ?)"
-            number = found[0] if found else self._db.execute(insert, (digest, compress(data))).lastrowid
-            self._kept[text] = number
-        return number
+            insert = "INSERT INTO pieces (digest, data) VALUES (?, ?) RETURNING id"
+            self._kept[text] = (found or self._db.execute(insert, (digest, compress(data))).fetchall()[0])[0]
+        return self._kept[text]
 
     def append(self, lines: Iterable[bytes], newest_ns: int) -> None:
         """The lines get the ids from `next_id` on. `newest_ns` is the latest start among them."""

@@ -80,7 +80,8 @@ class SQLiteWriter:
         numbers = self._numbers(by_trace)
         unused = count(self._db.execute("SELECT ifnull(max(id), 0) + 1 FROM trace_rows").fetchone()[0])
         first_id = self._blocks.next_id
-        traces, rows, words, raws = [], [], [], []
+        rows: list[Values] = []
+        traces, words, raws = [], [], []
         for trace_id, members in by_trace.items():
             if (number := numbers.get(trace_id)) is None:
                 number = self._traces[trace_id] = next(unused)
