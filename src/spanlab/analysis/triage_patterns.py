@@ -60,7 +60,9 @@ def _errors(trace: Trace) -> Iterator[Sign]:
     passed_on: set[str] = set()
     for span in failed:
         above, unbroken, seen = span, True, {span.span_id}
-        while (parent := trace.by_id.get(above.parent_id or "")) and parent.span_id not in seen | passed_on:
+        while parent := trace.by_id.get(above.parent_id or ""):
+            if parent.span_id in seen or parent.span_id in passed_on:
+                break
             unbroken = unbroken and parent.error is not None
             if unbroken or parent.error == span.error:
                 passed_on.add(parent.span_id)

@@ -56,7 +56,7 @@ class Chart:
     @cached_property
     def top(self) -> float:
         columns = zip(*([value or 0 for value in one.values] for one in self.series), strict=True)
-        return self.ceiling or round_up(max(map(sum if self.stacked else max, columns), default=0))
+        return self.ceiling or round_up(max((sum(c) if self.stacked else max(c) for c in columns), default=0))
 
     @property
     def width(self) -> float:

@@ -79,6 +79,7 @@ def _environment() -> Environment:
         score=run_words.score_text,
         percent=run_words.percent,
         shown=values.shown,
+        unwrapped=values.unwrapped,
         picture=values.picture,
         moment=values.moment,
         compact=values.compact,

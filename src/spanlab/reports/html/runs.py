@@ -1,6 +1,7 @@
 """A run of `eval`, `judge` or `test run` as a page, with its failures first."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from spanlab.model import Attempt, Json, Score, Trace
@@ -43,8 +44,8 @@ def run_page(report: RunReport, scores: Sequence[Score], attempts: Sequence[Atte
     for suite, found in report.suites.items():
         for name, metric in found.metrics.items():
             for f in metric.failures:
-                said = {"error": f.reason or "error"} if f.error else {"reason": f.reason, "passed": False}
-                score = Score(name, f.value, suite=suite, trace_id=f.trace_id, span_id=f.span_id, **said)  # type: ignore[arg-type]
+                score = Score(name, f.value, False, suite=suite, trace_id=f.trace_id, span_id=f.span_id)
+                score = replace(score, error=f.reason or "error") if f.error else replace(score, reason=f.reason)
                 if (known := listed.get(_key(score))) is None or known.input is None:
                     listed[_key(score)] = Result(known.score if known else score, f.input, f.output)
     held = carried(traces, scores)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from spanlab.model import Message, Score, Span, Trace
 from spanlab.reports.html.rendering import Site, render
+from spanlab.reports.html.values import unwrapped
 from spanlab.reports.text import duration, one_line
 
 MOST_CHARACTERS = 40_000_000
@@ -142,10 +143,7 @@ def hint(span: Span, limit: int = 80) -> str:
         return one_line(span.error, limit)
     if span.kind == "llm":
         return one_line(span.output or ", ".join(f"→ {call.name}" for call in span.tool_calls), limit)
-    given = span.input
-    if isinstance(given, dict) and len(given) == 1:
-        (given,) = given.values()
-    return one_line(given or None, limit)
+    return one_line(unwrapped(span.input or None), limit)
 
 
 def _chat(call: Span, previous: Span | None) -> Chat | None:

@@ -36,6 +36,11 @@ def _indented(text: str) -> str | None:
     return None
 
 
+def unwrapped(value: Json) -> Json:
+    """A function's only argument, without its name."""
+    return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
+
+
 def picture(media: Media) -> str | None:
     """A `data:` address for an image that the span itself holds."""
     kind = (media.mime_type or "image/png").lower()

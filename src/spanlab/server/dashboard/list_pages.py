@@ -41,7 +41,9 @@ def conversation(store: Store, query: Query) -> Response:
     if not turns.rows:
         raise NotFoundError(f"No conversation has the id {name!r}.")
     scores = scores_by_trace(store, [trace.trace_id for trace in turns.rows])
-    return page("conversation.html", query, page=turns, scores=scores, totals=store.metrics(conversation=name))
+    return page(
+        "conversation.html", query, page=turns, scores=scores, totals=store.metrics(conversation=name, by="kind")
+    )
 
 
 def triage(store: Store, query: Query) -> Response:

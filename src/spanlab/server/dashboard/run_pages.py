@@ -110,7 +110,7 @@ def _trends(runs: Sequence[Run]) -> Iterator[Chart]:
 
 
 def _comparison(store: Store, run: Run, scores: Sequence[Score]) -> Comparison:
-    by_slot = defaultdict(dict[str, Score])
+    by_slot: dict[tuple[object, ...], dict[str, Score]] = defaultdict(dict)
     for score in scores:
         by_slot[score.variant, score.case, score.repeat][score.name] = score
     made = store.attempts(run.run_id)
@@ -129,8 +129,8 @@ def _moved(before: Sequence[Score], after: Sequence[Score]) -> Iterator[Moved]:
 
 
 def _by_item(scores: Sequence[Score]) -> dict[tuple[object, ...], list[Score]]:
-    items = defaultdict(list)
+    items: dict[tuple[object, ...], list[Score]] = defaultdict(list)
     for score in scores:
         if score.value is not None:
             items[score.suite, score.variant, score.name, score.case or (score.trace_id, score.span_id)].append(score)
-    return dict(items)
+    return items
