@@ -29,7 +29,8 @@ _BY_EXTENSION = {
 
 def say(message: str) -> None:
     """A message for the person, on standard error. It may quote users' text, so control characters are escaped."""
-    click.echo(printable(message), err=True)
+    # A progress bar replaces sys.stderr to print above itself, and `err=True` would go around it.
+    click.echo(printable(message), file=sys.stderr)
 
 
 @dataclass(frozen=True, slots=True)
