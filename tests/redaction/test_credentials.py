@@ -32,6 +32,14 @@ SECRETS = [
     ("x-api-key: " + RANDOM, "x-api-key: [REDACTED:api-key]"),
     ("postgres://app:p@ss@db/shop", "postgres://app:[REDACTED:password]@db/shop"),
     ("https://h/x?api_key=abc&page=2", "https://h/x?api_key=[REDACTED:api-key]&page=2"),
+    ("API_KEY    = 'abc'", "API_KEY    = '[REDACTED:api-key]'"),
+    ("password:\t'abc'", "password:\t'[REDACTED:password]'"),
+    ("api_key: str = 'abc'", "api_key: str = '[REDACTED:api-key]'"),
+    ('os.environ["API_KEY"] = "abc"', 'os.environ["API_KEY"] = "[REDACTED:api-key]"'),
+    ("Authorization:  Basic dXNlcjpwYXNz", "Authorization:  Basic [REDACTED:authorization]"),
+    ("deploy --api-key 0a1b2c3d --force", "deploy --api-key [REDACTED:api-key] --force"),
+    ('login --password "hunter22"', 'login --password "[REDACTED:password]"'),
+    ("curl -s -u bob:swordfish https://h", "curl -s -u bob:[REDACTED:password] https://h"),
     ("DB_PASSWORD=swordfish", "DB_PASSWORD=[REDACTED:password]"),
     ("{'password': 'two words', 'user': 'a'}", "{'password': '[REDACTED:password]', 'user': 'a'}"),
     ("Login(client_secret='abc')", "Login(client_secret='[REDACTED:secret]')"),
@@ -64,6 +72,9 @@ def test_a_private_key_that_was_cut_is_replaced():
         'api_key = os.environ["OPENAI_API_KEY"]',
         "def login(password: str, token: Optional[str] = None): ...",
         "def send(cookies: httpx2.Cookies, credential: AzureTokenCredential | None): ...",
+        "Pass --token to log in, or --password <value>, --api-key $KEY1 or --token --force.",
+        "curl -u bob:$PASSWORD https://h | docker run -u 1000:1000 image",
+        '{"secret": {"$ref": "#/defs/S1"}, "authorization": {"id": "ch_12345"}, "token": {"text": "abc123"}}',
         "export OPENAI_API_KEY=$MY_KEY",
         "max_tokens=100 input_tokens: 12345 key: value",
         "https://example.com:8080/a@b and mail a@b.c",
@@ -103,6 +114,19 @@ def test_values_under_secret_names_are_replaced_at_any_depth():
         "blob": b"[REDACTED:api-key]",
         "[REDACTED:api-key]": 1,
         "[REDACTED:api-key] (5)": 2,
+    }
+
+
+def test_secrets_in_an_object_under_a_secret_name_or_after_an_option_are_replaced():
+    given = {
+        "api_keys": {"search": "0a1b2c3d", "rotated": "never"},
+        "credentials": {"user": "bob", "pass": "hunter22"},
+        "command": ["deploy", "--token", "0a1b2c3d", "--password", "--force"],
+    }
+    assert json.loads(redactor.text(json.dumps(given))) == {
+        "api_keys": {"search": "[REDACTED:api-key]", "rotated": "never"},
+        "credentials": {"user": "bob", "pass": "[REDACTED:credential]"},
+        "command": ["deploy", "--token", "[REDACTED:token]", "--password", "--force"],
     }
 
 

@@ -21,6 +21,8 @@ class SecretName:
 
     kind: str
     certain: bool
+    container: bool = False
+    """An object under this name holds secrets too, as in `api_keys={"search": ...}`."""
 
     def holds(self, value: str) -> bool:
         if not value or PLACEHOLDER.fullmatch(value):
@@ -29,7 +31,7 @@ class SecretName:
 
 
 _NAMES = [
-    (re.compile(f"(?:{pattern})$"), SecretName(kind, certain))
+    (re.compile(f"(?:{pattern})$"), SecretName(kind, certain, certain and kind != "authorization"))
     for pattern, kind, certain in (
         (r"api_?keys?", "api-key", True),
         (r"(?:private|signing|encryption|ssh)_?keys?", "private-key", True),
@@ -43,9 +45,9 @@ _NAMES = [
         (r"(?:^|headers?_|proxy_|http_|^x_)authorization", "authorization", True),
         (r"(?:headers?_|set_|http_)cookie", "cookie", True),
         (r"cookies?", "cookie", False),
-        (r"(?:^|_)auth|authorization|credentials?", "credential", False),
+        (r"(?:^|_)auth|authorization", "credential", False),
     )
-]
+] + [(re.compile("credentials?$"), SecretName("credential", certain=False, container=True))]
 _ORDINARY = re.compile(
     r"(?:^|_)(?:has|is|use|needs|requires?|show)_[a-z_]+$"
     r"|(?:^|_)(?:page|next|continuation|pagination|cursor|sync|first|last|per|max|stop|start|end|eos|bos|pad|unk)_token$"

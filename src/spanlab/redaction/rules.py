@@ -53,6 +53,12 @@ def _bearer(found: re.Match[str]) -> str:
     return found[1] + placeholder("bearer-token") if random else found[0]
 
 
+def _option(found: re.Match[str]) -> str:
+    secret, value = secret_name(found["name"]), found["value"]
+    is_secret = secret and secret.holds(value) and looks_secret(value) and re.search(_UNLIKE_PROSE, value)
+    return found["lead"] + placeholder(secret.kind) if secret and is_secret else found[0]
+
+
 def _assignment(found: re.Match[str]) -> str:
     name, quoted, bare = found["name"], found["quoted"], found["bare"]
     secret = secret_name(re.sub(r"^[nrt](?=[A-Z])", "", name))
@@ -65,10 +71,11 @@ def _assignment(found: re.Match[str]) -> str:
         return found[0]
     # Unquoted text after a colon is often prose, and a name before a comma or a bracket is often a variable.
     setting = found["sign"] == "=" and after not in (",", ")")
-    random = looks_secret(bare) and re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]|[!@#+]\w|.{24}", bare)
+    random = looks_secret(bare) and re.search(_UNLIKE_PROSE, bare)
     return found["lead"] + placeholder(secret.kind) if setting or random or found["scheme"] else found[0]
 
 
+_UNLIKE_PROSE = r"\d|[a-z][A-Z].*[a-z][A-Z]|[!@#+]\w|.{24}"
 _CODE = (
     r"(?i:none|null|nil|true|false|undefined|[a-z_]+(?:\.[a-z_]+)+)|\$[A-Z_]*|%s|[*.]+"
     r"|[a-z]+\d?\.[A-Z][a-z]+|[A-Za-z_]+(?:Credentials?|Settings|Config|Str)"
@@ -79,9 +86,10 @@ _NAME_STEMS = ("key", "secret", "passw", "passphrase", "pwd", "auth", "cookie", 
 ASSIGNMENT = Rule(
     # Most spans count tokens, so that word is looked for with what follows it.
     (*_NAME_STEMS, *("token" + after for after in "\\\"'=: ")),
-    _NAME_END + r"""(?:\\*+["'](?:\s|\\+[nrt])*+[:=,]| ?[:=]|\\+u00)""",
+    _NAME_END + r"""(?:\\*+["']\]?(?:\s|\\+[nrt])*+[:=,]|(?: |\\+t){0,32}+[:=]|\\+u00)""",
     rf"""(?x)(?P<lead>
-        (?<![\w-])(?P<name>[\w-]{{0,60}}?{_NAME_END})(?:\\{{0,7}}["'])?(?P<sign>\ ?[:=]>?\ ?)
+        (?<![\w-])(?P<name>[\w-]{{0,60}}?{_NAME_END})(?:\\{{0,7}}["']\]?)?
+        (?P<sign>(?::\ str)?[\ \t]{{0,32}}+[:=]>?[\ \t]{{0,32}}+)
         (?:b?(?P<quote>\\{{0,7}}["'])|(?P<scheme>(?:Basic|Bearer|Token)\ (?=\S{{8}}))?)
     )(?(quote)(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*+)|(?P<bare>[^\s"'`\\&,;()\[\]{{}}<>=][^\s"'`\\&,;()\[\]{{}}<>]*+))""",
     _assignment,
@@ -92,6 +100,9 @@ _PEM = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_BODY = r"(?:(?:[\w\s+/=:,.()\\]|-(?!----))*+-----END [A-Z0-9 ]{0,50}-----)"
 _CUT_PEM_BODY = r"(?:(?:\s|\\+[nr])*+[A-Za-z0-9+/=]{16,}+)*+(?:(?:\s|\\+[nr])[A-Za-z0-9+/=]++$)?"
 _URL_PASSWORD = r"""(://[^\s/:@"'\\\[]{0,128}+:)(?![\[$<{*])[^\s/"\\?#]{1,256}(?=@[\w\[])"""
+_OPTIONS = ("--api-key", "--password", "--token")
+_OPTION = rf"""(?P<lead>(?P<name>{"|".join(_OPTIONS)}) (?:\\*+["'])?)(?P<value>[^\s"'`\\=:\[-][^\s"'`\\;]*+)"""
+_CURL_PASSWORD = r"""(curl (?:[^\n|;]{0,200}? )?(?:-u|--user) (?:\\*+["'])?[\w.@-]{1,64}+:)(?![\[$<{*])[^\s"'`\\]++"""
 
 RULES = (
     Rule(("-----begin ",), _PEM, f"{_PEM}(?:{_PEM_BODY}|{_CUT_PEM_BODY})", _private_key),
@@ -117,5 +128,7 @@ RULES = (
         r"""((?i:cookie): )[\w.-]{1,64}=[^\r\n"'\\]*+""",
         rf"\1{placeholder('cookie')}",
     ),
+    Rule(tuple(f"{option} " for option in _OPTIONS), _OPTION, _OPTION, _option),
+    Rule(("curl ",), "curl ", _CURL_PASSWORD, rf"\1{placeholder('password')}"),
     ASSIGNMENT,
 )

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from spanlab.model import Json
@@ -16,6 +17,7 @@ MAX_DEPTH = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_START = re.compile(r'\s*[\[{"]')
 _HEADERS = frozenset({"authorization", "proxy-authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"})
+_SCHEMA_WORDS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf"})
 _CUSTOM = placeholder("custom")
 
 
@@ -44,7 +46,8 @@ class Scrubber:
             return placeholder("too-deep")
         if isinstance(value, Mapping):
             return self._object(value, secret, depth + 1)
-        items = [self.value(item, secret, depth + 1) for item in value]
+        pairs = zip(chain([None], value), value, strict=False)
+        items = [self.value(item, secret or _after_option(before, item), depth + 1) for before, item in pairs]
         if len(items) == 2 and (header := _header(*items)):
             items[1] = self.value(items[1], header)
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
@@ -101,8 +104,20 @@ def _secret_field(name: str, fields: Mapping[Any, Json], outer: SecretName | Non
         return outer or (secret_name(label) if isinstance(label, str) else None)
     if name == "token" and "logprob" in fields:
         return None
-    # The objects under a secret's name are looked into and not replaced: a tool's schema has one for `password`.
-    return secret_name(name) or (outer if outer and outer.kind == "cookie" and "type" not in fields else None)
+    own = secret_name(name)
+    # A tool's schema has an object for `password`, which only describes one.
+    if own or outer is None or not _SCHEMA_WORDS.isdisjoint(fields):
+        return own
+    if outer.kind == "cookie":
+        return outer
+    return replace(outer, certain=False) if outer.container else None
+
+
+def _after_option(before: Json, item: Json) -> SecretName | None:
+    """A command as a list of words, such as `["deploy", "--api-key", "..."]`."""
+    if not (isinstance(before, str) and before.startswith("--") and isinstance(item, str)):
+        return None
+    return secret_name(before) if " " not in before and looks_secret(item) and not item.startswith("-") else None
 
 
 def _header(name: Json, value: Json) -> SecretName | None:
