@@ -84,6 +84,48 @@ def test_sigterm_keeps_the_spans_and_the_exit_status(before, after, status):
     assert outputs() == list(range(100))
 
 
+@posix
+@pytest.mark.parametrize(
+    ("name", "error"), [("SIGTERM", "The process was terminated."), ("SIGINT", "KeyboardInterrupt")]
+)
+def test_a_signal_keeps_the_steps_that_were_running_and_the_exit_status(name, error):
+    done = run_program(
+        app(f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        spanlab.instrument()
+
+        @spanlab.agent
+        def run(question):
+            with spanlab.trace("wait"):
+                signal.raise_signal(signal.{name})
+
+        run("Rain?")
+        """)
+    )
+    with spanlab.open_store() as store:
+        found = [(span.step, span.input, span.error) for span in store.spans()]
+    assert done.returncode == -getattr(signal, name)
+    assert found == [("wait", None, error), ("run", {"question": "Rain?"}, error)]
+
+
+def test_a_generator_that_is_unfinished_at_exit_is_stored_as_partial():
+    done = run_program(
+        app("""
+        spanlab.instrument()
+
+        @spanlab.tool
+        def pages():
+            yield from (1, 2, 3)
+
+        reading = pages()
+        next(reading)
+        """)
+    )
+    with spanlab.open_store() as store:
+        found = [(span.output, span.partial) for span in store.spans()]
+    assert (done.returncode, done.stderr, found) == (0, "", [([1], True)])
+
+
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_pool_workers_write_their_spans_and_install_no_handler(method):
     done = run_program(

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
-from opentelemetry.context import attach
-from opentelemetry.trace import INVALID_SPAN, Span, get_current_span, set_span_in_context
+from opentelemetry.context import attach, get_current
+from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
 
 from spanlab.model import KINDS, UsageError
 from spanlab.model import attributes as names
@@ -13,8 +13,10 @@ from spanlab.sdk.model_step import ModelStep
 from spanlab.sdk.provider import current_provider
 from spanlab.sdk.scope import Tags, leave
 from spanlab.sdk.serialising import to_json
-from spanlab.sdk.spans import end_span, guarded, record_error
+from spanlab.sdk.spans import end_span, guarded, open_steps, record_error
 from spanlab.sdk.steps import Step
+
+_NOT_A_DECORATOR = "spanlab.trace takes a name and goes in a `with`. For a function, use @spanlab.operation."
 
 
 class Block:
@@ -34,20 +36,24 @@ class Block:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.span, name)
 
+    def __call__(self, _function: object) -> NoReturn:
+        raise UsageError(_NOT_A_DECORATOR)
+
     def __enter__(self) -> Self:
         if current_provider() is not None:
             extra = None if self._metadata is None else {names.METADATA: guarded(to_json(self._metadata))}
             self.span = self._step.start(self._input, extra)
-        self._context = set_span_in_context(get_current_span() if self.span is INVALID_SPAN else self.span)
+        if self.span.is_recording():
+            open_steps[self.span] = None
+        self._context = get_current() if self.span is INVALID_SPAN else self._step.inside(self.span)
         self._token = attach(self._context)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         leave(self._token, self._context)
-        if self.span.is_recording():
-            if error is not None:
-                record_error(self.span, error)
-            end_span(self.span)
+        if error is not None and self.span.is_recording():
+            record_error(self.span, error)
+        end_span(self.span)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -69,7 +75,7 @@ def trace(
     if known is None:
         raise UsageError(f"{kind!r} is not a kind of span. The kinds are {', '.join(KINDS)}.")
     if not isinstance(name, str):
-        raise UsageError("spanlab.trace takes a name and goes in a `with`. For a function, use @spanlab.operation.")
+        raise UsageError(_NOT_A_DECORATOR)
     return Block(ModelStep(name, tags) if known == "llm" else Step(known, name, tags), input, metadata)
 
 

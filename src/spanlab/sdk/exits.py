@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -62,7 +63,7 @@ def may_end_unannounced() -> bool:
 
 @functools.cache
 def _install_hooks() -> None:
-    atexit.register(_shut_down)
+    atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):
         # Hooks run last first. The store's must follow ours, or it would hold a lock that a batch in progress needs.
         import spanlab.store.sqlite.connection  # noqa: F401
@@ -70,10 +71,24 @@ def _install_hooks() -> None:
         os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)
 
 
-def _shut_down(seconds: float = 30.0) -> None:
+def _at_exit() -> None:
+    _shut_down()
+    trace = getattr(sys, "last_traceback", None)
+    uncaught = trace is not None and trace.tb_frame.f_back is None and not hasattr(sys, "ps1")
+    if uncaught and getattr(sys, "last_type", None) is KeyboardInterrupt:
+        # CPython ends by SIGINT only if the last source text that it ran raised KeyboardInterrupt. The imports that
+        # a first write needs run some (each dataclass does), which would turn exit status 130 into 1.
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
+
+
+def _shut_down(seconds: float = 30.0, terminated: bool = False) -> None:
+    from spanlab.sdk.spans import end_open_steps
+
     deadline = time.monotonic() + seconds
     for action in list(_last_words):
         action()
+    end_open_steps(terminated)
     for processor in list(watched):
         processor.shutdown(deadline - time.monotonic())
 
@@ -84,7 +99,7 @@ def _on_sigterm(number: int, _frame: object) -> None:
         return
     try:
         # On another thread, since this one may have been stopped while it held a span's lock.
-        closing = threading.Thread(target=_shut_down, args=(SIGTERM_SECONDS - 0.5,), daemon=True)
+        closing = threading.Thread(target=_shut_down, args=(SIGTERM_SECONDS - 0.5, True), daemon=True)
         closing.start()
         closing.join(SIGTERM_SECONDS)
     finally:

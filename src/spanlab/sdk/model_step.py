@@ -3,13 +3,17 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
+from opentelemetry.context import Context
+from opentelemetry.trace import Span
 
 from spanlab.model import Json, Message, Text, as_text
 from spanlab.model import attributes as names
-from spanlab.sdk.scope import Tags
+from spanlab.sdk.enclosing import EnclosingCall
+from spanlab.sdk.scope import Tags, current_scope, with_scope
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import content
 from spanlab.sdk.steps import Step
@@ -31,6 +35,10 @@ class ModelStep(Step):
         super().__init__("llm", name, tags)
         known = {names.REQUEST_MODEL: model, names.PROVIDER: provider}
         self.attributes |= {key: value for key, value in known.items() if value}
+
+    def inside(self, span: Span, within: Context | None = None) -> Context:
+        scope = replace(current_scope(within), call=EnclosingCall(span, self.name))
+        return with_scope(scope, super().inside(span, within))
 
     def input(self, value: object) -> Mapping[str, Any]:
         from spanlab import wire

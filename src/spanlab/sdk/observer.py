@@ -19,8 +19,8 @@ class Observer(SpanProcessor):
 
     @property
     def is_watched(self) -> bool:
-        """Whether a capture or a callback may need a span at the moment that it starts or ends."""
-        return bool(self._sinks or self.catch_all or callbacks.registered)
+        """Whether a capture, a callback or an `@llm` may need a span at the moment that it starts or ends."""
+        return bool(self._sinks or self.catch_all or callbacks.registered or current_scope().call)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         scope = current_scope(parent_context)
@@ -28,6 +28,8 @@ class Observer(SpanProcessor):
             scope = current_scope()
         if scope is not NO_SCOPE:
             _stamp(span, scope)
+            if scope.call is not None:
+                scope.call.notice(span)
         sinks = scope.sinks
         if not sinks and self._sinks and span.parent:
             sinks = self._sinks.get(span.parent.span_id, ())

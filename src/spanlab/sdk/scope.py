@@ -9,6 +9,8 @@ from typing import TypeAlias
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
 from opentelemetry.sdk.trace import ReadableSpan
 
+from spanlab.sdk.enclosing import EnclosingCall
+
 Tags: TypeAlias = str | Iterable[str]
 
 
@@ -29,6 +31,7 @@ class Scope:
     """The captures that are open here."""
     apart: bool = False
     """A run of spanlab's own making, which is no part of any capture around it."""
+    call: EnclosingCall | None = None
 
 
 NO_SCOPE = Scope()

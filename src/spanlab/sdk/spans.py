@@ -1,6 +1,7 @@
 """Starting spans and recording on them. Every span that spanlab writes starts here."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from opentelemetry.context import Context
@@ -16,6 +17,11 @@ from spanlab.sdk.serialising import to_json
 
 _PAUSES = frozenset({"GraphInterrupt", "ApprovalRequired", "CallDeferred"})
 """Exceptions with which LangGraph and Pydantic AI pause a run."""
+
+open_steps: dict[Span, Callable[[], None] | None] = {}
+"""The decorators' and blocks' spans that have not ended. A generator's comes with the way to end it early."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=open_steps.clear)
 
 
 def start_span(
@@ -48,10 +54,23 @@ def start_span(
 
 def end_span(span: Span, end_time: int | None = None) -> None:
     """Older SDKs let an exception from any of the program's span processors out of `end`."""
+    open_steps.pop(span, None)
     try:
-        span.end(end_time)
+        if span.is_recording():
+            span.end(end_time)
     except Exception as error:
         report("end", f"a span processor failed. {describe(error)}")
+
+
+def end_open_steps(terminated: bool) -> None:
+    """At exit, end the generators that were left unfinished. On SIGTERM nothing else will finish either."""
+    for span, abandon in reversed(open_steps.copy().items()):
+        if abandon is not None:
+            abandon()
+        elif terminated and span.is_recording():
+            span.set_attribute(names.ERROR_TYPE, "terminated")
+            span.set_status(Status(StatusCode.ERROR, "The process was terminated."))
+            end_span(span)
 
 
 def captures_content() -> bool:

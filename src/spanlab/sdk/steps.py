@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from opentelemetry.trace import Span
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, set_span_in_context
 
 from spanlab.model import Kind
 from spanlab.model import attributes as names
@@ -45,6 +46,10 @@ class Step:
     def start(self, arguments: object, extra: Mapping[str, Any] | None = None) -> Span:
         """The input is on the span from its start, where samplers and the start callbacks can see it."""
         return start_span(self.span_name, {**self.attributes, **self.input(arguments), **(extra or {})})
+
+    def inside(self, span: Span, within: Context | None = None) -> Context:
+        """The context in which the step's own code runs."""
+        return set_span_in_context(span, within)
 
     def input(self, value: object) -> Mapping[str, Any]:
         return content(self._input, value) if value is not None else {}

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import orjson
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import Span, set_span_in_context
+from opentelemetry.trace import Span
 
 from spanlab.sdk.scope import leave
 from spanlab.sdk.serialising import to_json
-from spanlab.sdk.spans import end_span, record_error
+from spanlab.sdk.spans import end_span, open_steps, record_error
 from spanlab.sdk.steps import Step
 
 MAX_ITEMS = 100_000
@@ -27,7 +27,8 @@ class Call:
 
     def __init__(self, step: Step, span: Span, function: Callable[..., Any], within: Context | None = None) -> None:
         self.step, self.span, self.function = step, span, function
-        self.context = set_span_in_context(span, within)
+        self.context = step.inside(span, within)
+        open_steps[span] = None
         self._items: list[str] | None = None
 
     def __enter__(self) -> None:
@@ -38,23 +39,30 @@ class Call:
         self.context = get_current()
         leave(self._token, self.context)
         if error is not None:
-            if self._items is not None:
-                self.span.set_attributes(self.step.output(self._yielded()))
-            record_error(self.span, error)
+            if self.span.is_recording():
+                if self._items is not None:
+                    self.span.set_attributes(self.step.output(self._yielded()))
+                record_error(self.span, error)
             end_span(self.span)
 
     def yielded(self, item: object) -> None:
         if self._items is None:
             self._items = []
+            open_steps[self.span] = self._abandon
         if len(self._items) < MAX_ITEMS:
             self._items.append(to_json(item))
 
     def finish(self, result: object) -> None:
-        self.span.set_attributes(self.step.output(result))
+        if self.span.is_recording():
+            self.span.set_attributes(self.step.output(result))
         end_span(self.span)
 
     def finish_stream(self) -> None:
         self.finish(self._yielded())
+
+    def _abandon(self) -> None:
+        record_error(self.span, GeneratorExit())
+        self.finish_stream()
 
     def _yielded(self) -> object:
         items = orjson.loads(f"[{','.join(self._items or ())}]")

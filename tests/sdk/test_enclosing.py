@@ -1,0 +1,45 @@
+"""An `@llm` around a call that is traced anyway."""
+
+import pytest
+
+import spanlab
+from spanlab.model import UsageError
+from tests.support.provider import Provider
+from tests.support.tracing import run_program
+
+
+@pytest.mark.parametrize(("between", "calls"), [("operation", 1), ("tool", 2), ("agent", 2)])
+def test_a_call_under_a_plain_step_is_the_same_call_but_one_under_a_tool_or_an_agent_is_not(between, calls):
+    with Provider() as provider, spanlab.capture() as captured:
+
+        @spanlab.llm
+        def translate(text):
+            with spanlab.trace("attempt", between):
+                reply = provider.openai().responses.create(model="gpt-5-mini", input=f"Translate: {text}")
+            return reply.output_text
+
+        translate("Hei")
+    trace = captured.trace
+    assert (len(trace.model_calls), trace.input_tokens, trace.root.input) == (calls, 12, "Hei")
+
+
+def test_tokens_count_once_in_the_store_when_the_function_returns_the_reply():
+    with Provider() as provider:
+        done = run_program(f"""
+import openai, spanlab
+spanlab.instrument()
+
+@spanlab.operation
+def attempt(text):
+    return openai.OpenAI(base_url={provider.url!r}, api_key="k").responses.create(model="gpt-5-mini", input=text)
+
+spanlab.llm(lambda text: attempt(text))("Hei")
+""")
+    with spanlab.open_store() as store:
+        totals = store.metrics()
+    assert (done.stderr, totals.spans, totals.model_calls, totals.input_tokens) == ("", 3, 1, 12)
+
+
+def test_trace_as_a_decorator_names_the_one_to_use():
+    with pytest.raises(UsageError, match=r"use @spanlab\.operation"):
+        spanlab.trace("step")(print)
