@@ -8,6 +8,7 @@ import time
 
 CRITERION = "The answer is correct and addresses the question."
 MODEL = "gpt-4o-mini"
+LOOP = asyncio.Runner()
 
 
 def items(count):
@@ -62,7 +63,7 @@ def with_phoenix_evals(pairs, concurrency):
 
     def run():
         options = {"concurrency": concurrency, "hide_tqdm_bar": True}
-        judged = asyncio.run(async_evaluate_dataframe(dataframe=frame, evaluators=[judge], **options))
+        judged = LOOP.run(async_evaluate_dataframe(dataframe=frame, evaluators=[judge], **options))
         return sum(score["score"] for score in judged["judge_score"])
 
     return run
