@@ -14,7 +14,7 @@ from spanlab.wire import Failure, Heard
 _CLOSED = Failure("abandoned", "The stream was closed before it ended.")
 _ABANDONED = Failure("abandoned", "The stream was left unread before it ended.")
 _READ_ERRORS = ("TransportError", "APIConnectionError", "KeyboardInterrupt", "CancelledError")
-_STRETCH = 63
+_STRETCH = 255
 """Chunks between one look at the clock and the size limit, and the next."""
 
 
@@ -89,7 +89,8 @@ def _tap_class(http: ModuleType) -> Any:
             with self._listener:
                 for chunk in rest:
                     heard.add(chunk)
-                    yield chain((chunk,), filterfalse(heard.chunks.append, islice(rest, stretch)))
+                    yield (chunk,)
+                    yield filterfalse(heard.chunks.append, islice(rest, stretch))
 
         def close(self) -> None:
             self._listener.closed()
