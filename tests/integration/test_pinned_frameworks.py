@@ -18,6 +18,8 @@ SCRIPT = (
     "Order 7 is refunded.",
 )
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "LOGFIRE_SEND_TO_LOGFIRE": "false"}
+# Otherwise each of the processes compiles its framework again.
+KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 CHANGES = """
 import pytest
 
@@ -39,7 +41,7 @@ def python():
 @pytest.mark.parametrize("module", ["on_openai", "on_pydantic_ai", "on_langgraph", "on_agents_sdk"])
 def test_traced_pinned_replayed_and_changed(python, project, module):
     def run(*words, **environment):
-        environment = os.environ | NO_TELEMETRY | {"OPENAI_BASE_URL": provider.url} | environment
+        environment = os.environ | NO_TELEMETRY | KEEP_BYTECODE | {"OPENAI_BASE_URL": provider.url} | environment
         return subprocess.run([python, *words], capture_output=True, encoding="utf-8", env=environment, check=False)
 
     shutil.copytree(Path(__file__).with_name("agents"), project, dirs_exist_ok=True)
