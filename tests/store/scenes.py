@@ -80,6 +80,11 @@ SCENES = {
         2,
         13,
     ),
+    "the same, on a server that repeats one id": (
+        [llm("a", ms=900, reply_id="1"), llm("b", at=50, parent="a", reply_id="1", tokens=(3, 1))],
+        2,
+        13,
+    ),
     "totals repeated on parents": (
         [
             agent("run", tokens=(20, 10)),

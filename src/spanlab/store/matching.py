@@ -89,8 +89,9 @@ def _nested(witnesses: dict[SpanKey, Witness]) -> dict[SpanKey, list[Witness]]:
         if parent is None or parent is child or parent.row.kind != row.kind:
             continue
         a, b = parent.claim, child.claim
-        other_reply = a.call_id and b.call_id and a.call_id != b.call_id
-        if not (other_reply and (a.source == b.source or _usage_differs(a.usage, b.usage))):
+        # No sign is enough alone: frameworks make up ids and add up usage, and some servers repeat one id.
+        signs = (a.call_id != b.call_id) + (a.source == b.source) + _usage_differs(a.usage, b.usage)
+        if not (a.call_id and b.call_id and signs >= 2):
             nested[parent.row.key].append(child)
     return nested
 
