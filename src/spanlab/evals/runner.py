@@ -194,10 +194,23 @@ class Runner:
         job, store = ran.job, self._scoring.store
         trace = store.trace(ran.run.trace_id) if store and job.variant.external else _whole_run(ran.run)
         error = ran.error and current_redactor().text(ran.error)
-        ids = self._scoring.run_id or "", job.variant.name, job.name, job.repeat
-        texts = trace.root.input, trace.root.output, error
-        spent = {name: value for name, value in Spend.of(trace)._asdict().items() if name != "shares"}
-        attempt = Attempt(*ids, *texts, trace.trace_id, **spent | {"duration_ms": ran.duration_ms})
+        spend = Spend.of(trace)
+        attempt = Attempt(
+            run_id=self._scoring.run_id or "",
+            variant=job.variant.name,
+            case=job.name,
+            repeat=job.repeat,
+            input=trace.root.input,
+            output=trace.root.output,
+            error=error,
+            trace_id=trace.trace_id,
+            duration_ms=ran.duration_ms,
+            input_tokens=spend.input_tokens,
+            output_tokens=spend.output_tokens,
+            cost_usd=spend.cost_usd,
+            tokens_missing=spend.tokens_missing,
+            cost_missing=spend.cost_missing,
+        )
         return self._with_checks(AttemptItem(job, attempt, lambda: trace, ran.output, ran.noted))
 
     def _with_checks(self, item: AttemptItem) -> AttemptItem:
