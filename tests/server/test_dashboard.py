@@ -162,6 +162,16 @@ def test_a_trace_that_grows_is_read_again(web, orders, store):
     assert web.get(f"/traces/{ORDER}").status_code == 404
 
 
+def test_a_long_alignment_is_paged_and_links_to_its_first_divergence(web, store):
+    for name in "ab":
+        steps = [spans.tool("look", {"n": n}, name * (n == 7), id=f"s{n}", trace=name, at=200 * n) for n in range(9)]
+        store.add(Batch(steps))
+    page = Parsed(web.get("/diff", params={"a": spans.trace_id("a"), "b": spans.trace_id("b"), "limit": 5}).text)
+    assert (page.text.count(" same "), "first" in page.values("id")) == (5, False)
+    (link,) = [link for link in page.values("href", "a") if link.endswith("#first")]
+    assert "8 look 7 look 7 changed Output - a + b" in Parsed(web.get(link).text).text
+
+
 def test_the_latest_label_of_a_trace_is_the_one_shown(web, orders):
     for passed in (True, False):
         assert (

@@ -14,6 +14,7 @@ from spanlab.reports.text import duration, one_line
 MOST_CHARACTERS = 40_000_000
 """Of traces in one standalone file, which a browser must still open quickly."""
 _DEEPEST = 12
+_WORTH_FOLDING = 3
 
 
 class Step(NamedTuple):
@@ -39,13 +40,18 @@ class Chat(NamedTuple):
     latest: Sequence[Message]
     reply: Message | None
 
+    @property
+    def tools(self) -> dict[str | None, str]:
+        """By call id, because a result often does not name its tool."""
+        return {call.id: call.name for one in (*self.earlier, *self.latest) for call in one.tool_calls if call.id}
+
 
 class Panel(NamedTuple):
     span: Span
     chat: Chat | None
     children: Sequence[Span]
     under: Trace
-    """The span with its descendants."""
+    """What the totals are of: an agent or an operation with its descendants, or any other span alone."""
     scores: Sequence[Score]
 
 
@@ -99,7 +105,9 @@ class TraceView:
 
     def panel(self, span: Span, previous: Span | None = None) -> Panel:
         """An agent shows the conversation as its last model call had it."""
-        chat, under = None, self.trace if span is self.trace.root else self.trace.subtree(span)
+        chat, under = None, self.trace
+        if span is not under.root:
+            under = under.subtree(span) if span.kind in ("agent", "operation") else Trace(span.trace_id, (span,))
         if span.kind == "llm":
             chat = _chat(span, previous)
         elif span.kind == "agent" or span is self.trace.root:
@@ -159,4 +167,5 @@ def _chat(call: Span, previous: Span | None) -> Chat | None:
         shared = len(previous.messages)
         if shared <= new and messages[:shared] == previous.messages:
             return Chat(None, shared, messages[shared:new], messages[new:], call.reply)
-    return Chat(call.system, 0, messages[:new], messages[new:], call.reply)
+    folded = new if new >= _WORTH_FOLDING else 0
+    return Chat(call.system, 0, messages[:folded], messages[folded:], call.reply)

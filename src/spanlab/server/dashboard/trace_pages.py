@@ -13,6 +13,8 @@ from spanlab.server.dashboard.query import Query
 from spanlab.server.dashboard.reading import span_in
 from spanlab.store import Selection, Store
 
+_STEPS_A_PAGE = 300
+
 
 def trace(store: Store, query: Query) -> Response:
     view = _view(store, query.ids["trace"])
@@ -48,7 +50,8 @@ def diff(store: Store, query: Query) -> Response:
     if query.flag("sorted"):
         pair.sort(key=lambda one: one.start_ns)
     found = diff_traces(pair[0], pair[1])
-    return page("diff.html", query, diff=found, label=label, hint=hint)
+    steps = query.page(lambda limit, offset: found.steps[offset : offset + limit], _STEPS_A_PAGE)
+    return page("diff.html", query, diff=found, page=steps, label=label, hint=hint)
 
 
 def _view(store: Store, trace_id: str) -> TraceView:
