@@ -41,6 +41,25 @@ def test_arrival_order_never_changes_a_count():
     check()
 
 
+def test_a_neighbour_is_read_with_the_calls_around_it():
+    """The stored wrapper of two calls must not look like a plain duplicate when only one of them is nearby."""
+    spans = [
+        llm("5", trace="t", parent="2", at=4, ms=75, by="c", tokens=(10, 5), reply_id="2"),
+        llm("4", trace="t", parent="0", at=26, ms=64, by="c", tokens=(10, 5), reply_id="1"),
+        llm("2", trace="t", parent="2", at=39, ms=29, by="c", tokens=(30, 9), reply_id="2"),
+        llm("6", trace="t", parent="2", at=27, ms=74, by="b", tokens=(30, 9)),
+        llm("8", trace="u", parent="6", at=15, ms=81, by="a", tokens=(30, 9)),
+        llm("0", trace="t", at=30, ms=75, by="b", tokens=None, reply_id="1"),
+        agent("3", trace="t", parent="3", at=20, ms=54, by="b", tokens=(10, 5)),
+        llm("1", trace="t", parent="0", at=33, ms=38, by="c", tokens=(30, 9)),
+        agent("7", trace="t", parent="1", at=59, ms=17, by="a", tokens=(10, 5)),
+    ]
+    store = open_store()
+    for start in range(0, len(spans), 2):
+        store.add(Batch(spans[start : start + 2]))
+    assert counts(store.spans(duplicates=True)) == counts(to_spans(Batch(spans)))
+
+
 def test_real_recordings_count_alike_one_span_at_a_time_and_backwards(tmp_path):
     for name in ("logfire-anthropic", "openllmetry-anthropic", "vercel-ai-7", "openinference-langchain-plus-openai"):
         batch, store = corpus.batch(name), open_store(tmp_path / f"{name}.db")

@@ -1,6 +1,5 @@
 """Builds the canonical Span from a span's attributes, once they are in the GenAI conventions' names."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -68,6 +67,8 @@ def read_span(raw: RawSpan, logs: Sequence[LogRecord] = ()) -> Span:
     try:
         return build_span(raw, logs)
     except Exception:
+        import logging
+
         # The raw span is kept whole, so a fault here must not cost the batch that it came in.
         logging.getLogger("spanlab").debug("Cannot read span %s", raw.span_id, exc_info=True)
         error = raw.status_message or "error" if raw.status == STATUS_ERROR else None

@@ -2,19 +2,16 @@
 
 import functools
 import hashlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import orjson
 
 from spanlab.evals.bridge import SpanContext, context_of, once_for
 from spanlab.evals.checks import Check
-from spanlab.model import MODEL_CALLS, Attempt, Json, Score, Span, Trace
+from spanlab.model import MODEL_CALLS, Attempt, Json, Score, Span, Trace, batched
 from spanlab.store import Store
 from spanlab.store.selection import Selection
-
-T = TypeVar("T")
 
 SPANS_A_BATCH = 256
 TRACES_A_BATCH = 32
@@ -181,12 +178,6 @@ def stored_batches(
             items[0].prefetch(items)
             items = [Item(item.subject, reader.trace) for item in items]
         yield items
-
-
-def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    source = iter(values)
-    while batch := list(itertools.islice(source, size)):
-        yield batch
 
 
 def _trace_content(trace: Trace) -> str:

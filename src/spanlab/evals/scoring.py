@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from spanlab.evals.evaluator import AnyEvaluator
 from spanlab.evals.gates import Gates
-from spanlab.evals.items import SPANS_A_BATCH, Item, batched
+from spanlab.evals.items import SPANS_A_BATCH, Item
 from spanlab.evals.runs import RunLog
 from spanlab.evals.scorer import Scorer, Scoring
 from spanlab.evals.tally import Tally
-from spanlab.model import NotFoundError, Score, Span, SpanlabError, Trace, UsageError
+from spanlab.model import NotFoundError, Score, Span, SpanlabError, Trace, UsageError, batched
 from spanlab.model.report import RunReport
 from spanlab.store import Store, open_store
 

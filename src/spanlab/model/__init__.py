@@ -1,5 +1,6 @@
 """The nouns that every other package shares. Nothing here does any input or output."""
 
+from spanlab.model.batches import batched
 from spanlab.model.errors import ConfigError, NoSuitesError, NotFoundError, SpanlabError, StoreError, UsageError
 from spanlab.model.lazy import Lazy
 from spanlab.model.messages import (
@@ -63,5 +64,6 @@ __all__ = [
     "Usage",
     "UsageError",
     "as_text",
+    "batched",
     "iso_time",
 ]

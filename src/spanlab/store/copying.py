@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from spanlab.model import UsageError
+from spanlab.model import UsageError, batched
 from spanlab.store.backend import NOTES, Document
 from spanlab.store.records import digest
 from spanlab.store.selection import EVERYTHING
 from spanlab.store.store import Store
-from spanlab.store.upkeep import PRICES, in_batches
+from spanlab.store.upkeep import PRICES
 
 _AT_ONCE = 2000
 
@@ -47,11 +47,11 @@ def copy_store(source: Store, target: Store, on_progress: Callable[[int], None] 
         on_progress(len(batch.spans))
 
     scores = documents = 0
-    for some in in_batches(source.iter_scores(), _AT_ONCE):
+    for some in batched(source.iter_scores(), _AT_ONCE):
         target.save_scores(some)
         scores += len(some)
     for shelf in source.backend.shelves().keys() - {NOTES}:
-        for held in in_batches(source.backend.shelf(shelf), _AT_ONCE):
+        for held in batched(source.backend.shelf(shelf), _AT_ONCE):
             target.backend.put(shelf, held)
             documents += len(held)
     target.backend.put(NOTES, [Document(bookmark, time.time_ns(), b"0")])

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from spanlab.model import Batch, RawSpan, SpanKey
 from spanlab.pricing import Prices
@@ -11,17 +10,10 @@ from spanlab.store.counting import count_calls, count_parents, count_rows
 from spanlab.store.derive import entry_of
 from spanlab.store.matching import reach
 from spanlab.store.rows import TOTALS, Entry, Row
+from spanlab.store.totals import Added
 from spanlab.store.views import logs_by_span
 
 _MOST_PASSES = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Added:
-    spans: int = 0
-    repeated: int = 0
-    """Spans that the store already held."""
-    logs: int = 0
 
 
 def ingest(backend: Backend, batch: Batch, prices: Prices) -> Added:
@@ -100,17 +92,30 @@ def _settle_calls(writer: Writer, rows: Sequence[Row], prices: Prices, consisten
         known |= {row.key: row for row in found}
         missing = {key for row in (*frontier, *found) for key in row.counted.group if key not in known}
         known |= {row.key: row for row in writer.rows(missing)} if missing else {}
+        _add_relatives(writer, known, explored)
         changed = count_calls(known.values(), prices)
         frontier = [row for row in changed if row.key not in explored]
     return changed
 
 
-def _neighbours(writer: Writer, rows: Sequence[Row], known: Collection[SpanKey]) -> Iterator[Row]:
-    if calls := [row for row in rows if row.is_call]:
-        parents = {(row.trace_id, row.parent_id) for row in calls if row.parent_id}
-        yield from (row for row in writer.rows([key for key in parents if key not in known]) if row.is_call)
-        yield from writer.calls_under([row.key for row in calls])
+def _add_relatives(writer: Writer, known: dict[SpanKey, Row], explored: Collection[SpanKey]) -> None:
+    """Whether a neighbour is free to pair depends on the calls directly above and below it, and on theirs."""
+    rows = [row for key, row in known.items() if key not in explored]
+    while rows:
+        rows = [row for row in _relatives(writer, rows, known) if row.key not in known]
+        known.update((row.key, row) for row in rows)
 
+
+def _relatives(writer: Writer, rows: Sequence[Row], known: Collection[SpanKey]) -> list[Row]:
+    if not (calls := [row for row in rows if row.is_call]):
+        return []
+    parents = {(row.trace_id, row.parent_id) for row in calls if row.parent_id}
+    above = writer.rows([key for key in parents if key not in known])
+    return [row for row in above if row.is_call] + writer.calls_under([row.key for row in calls])
+
+
+def _neighbours(writer: Writer, rows: Sequence[Row], known: Collection[SpanKey]) -> Iterator[Row]:
+    yield from _relatives(writer, rows, known)
     by_source: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if row.claim:

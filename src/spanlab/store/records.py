@@ -4,7 +4,6 @@ import os
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import lru_cache
-from hashlib import blake2b
 from math import isfinite
 from typing import Any, Protocol
 
@@ -159,6 +158,8 @@ def _resource(attributes: bytes, dropped: int, schema_url: str) -> Resource:
 
 def digest(data: bytes) -> int:
     """A signed 64-bit hash that is the same in every process."""
+    from hashlib import blake2b
+
     return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
 
 

@@ -25,11 +25,10 @@ from spanlab.model import (
     iso_time,
 )
 from spanlab.store.backend import NOTES, Backend, Grouping, split_tags
-from spanlab.store.ingest import Added, ingest
 from spanlab.store.results import Results
 from spanlab.store.rows import Record, Row, Stamp
 from spanlab.store.selection import EVERYTHING, SPAN_COLUMNS, TRACE_COLUMNS, Filters, Page, Selection, When, moment_ns
-from spanlab.store.totals import HOUR_NS, Conversation, Group, Metrics, Sums
+from spanlab.store.totals import HOUR_NS, Added, Conversation, Group, Metrics, Sums
 from spanlab.store.upkeep import Upkeep
 from spanlab.store.views import mates, view
 
@@ -90,6 +89,8 @@ class Store(Results):
         return self.add_redacted(self._span_redactor.batch(batch))
 
     def add_redacted(self, batch: Batch) -> Added:
+        from spanlab.store.ingest import ingest  # commands that only read start sooner without it
+
         return ingest(self.backend, batch, self._upkeep.before_write()) if batch.spans or batch.logs else Added()
 
     def spans(

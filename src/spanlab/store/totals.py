@@ -43,6 +43,14 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Added:
+    spans: int = 0
+    repeated: int = 0
+    """Spans that the store already held."""
+    logs: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Group:
     """`key` is None for spans with no model or no tag. A day is `2027-01-31` and an hour `2027-01-31T09`, in UTC."""
 

@@ -1,32 +1,25 @@
 """Keeping derived columns current when a dialect improves or the user sets a price."""
 
-import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice
-from typing import TypeVar
+from typing import TYPE_CHECKING
+from zlib import crc32
 
 import orjson
 
 from spanlab import dialects
 from spanlab.config import Config
-from spanlab.model import ModelPrice
-from spanlab.pricing import Prices
+from spanlab.model import ModelPrice, batched
 from spanlab.store.backend import NOTES, Backend, Document
-from spanlab.store.ingest import derive_again, settle
-from spanlab.store.records import digest
+from spanlab.store.rows import Row
 from spanlab.store.selection import EVERYTHING
+
+if TYPE_CHECKING:
+    from spanlab.pricing import Prices
 
 _DERIVED_BY, PRICES = "derived by", "prices"
 _AT_ONCE = 1000
-T = TypeVar("T")
-
-
-def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 class Upkeep:
@@ -34,48 +27,61 @@ class Upkeep:
 
     def __init__(self, backend: Backend, config: Config) -> None:
         self._backend = backend
-        self._config = config
-        self._origin = str(digest(str(config.path).encode(errors="replace")))
+        self._origin = str(crc32(str(config.path).encode(errors="replace")))
         self._own = {model: asdict(price) for model, price in config.prices.items()}
-        self._noted: bytes | None = None
-        self._prices = Prices(config.prices)
+        self._first_noted: bytes | None = None
+        self._prices: tuple[bytes, Prices] | None = None
 
-    def before_write(self) -> Prices:
-        notes = self._notes()
-        if _DERIVED_BY not in notes or int(notes[_DERIVED_BY]) > dialects.VERSION:
+    def before_write(self) -> "Prices":
+        derived_by, noted = self._notes()
+        if derived_by is None or derived_by > dialects.VERSION:
             self._note(_DERIVED_BY, dialects.VERSION)
-        return self._prices
+        # Calls are priced with these from now on, so a reader must know that they are in use.
+        if self._own and self._origin not in (by_origin := orjson.loads(noted)):
+            self._note(PRICES, by_origin | {self._origin: None})
+        return self._prices_for(noted)
 
     def before_read(self) -> None:
-        """Each batch is a write of its own, so this holds no lock for long and carries on if it was killed."""
-        notes = self._notes()
-        if _DERIVED_BY not in notes:
+        derived_by, noted = self._notes()
+        if derived_by is None:
             return
-        if int(notes[_DERIVED_BY]) < dialects.VERSION:
+        if derived_by < dialects.VERSION:
+            import logging
+
             logging.getLogger("spanlab").warning("spanlab: reading the stored spans again with this release, once.")
-            for rows in in_batches(self._backend.rows(EVERYTHING, older_than=dialects.VERSION), _AT_ONCE):
-                with self._backend.writing() as writer:
-                    settle(writer, derive_again(writer, [row.key for row in rows]), self._prices)
+            self._count_again(self._backend.rows(EVERYTHING, older_than=dialects.VERSION), noted, derive=True)
             self._note(_DERIVED_BY, dialects.VERSION)
-        by_origin = orjson.loads(notes.get(PRICES, b"{}"))
+        by_origin = orjson.loads(noted)
         if by_origin.get(self._origin, {}) != self._own:
-            priced = (row.key for row in self._backend.rows(EVERYTHING) if row.claim and row.claim.usage.known)
-            for keys in in_batches(priced, _AT_ONCE):
-                with self._backend.writing() as writer:
-                    settle(writer, writer.rows(keys), self._prices)
+            metered = (row for row in self._backend.rows(EVERYTHING) if row.claim and row.claim.usage.known)
+            self._count_again(metered, noted, derive=False)
             self._note(PRICES, by_origin | {self._origin: self._own})
 
-    def _notes(self) -> dict[str, bytes]:
+    def _count_again(self, rows: Iterable[Row], noted: bytes, *, derive: bool) -> None:
+        """Each batch is a write of its own, so this holds no lock for long and carries on if it was killed."""
+        from spanlab.store.ingest import derive_again, settle
+
+        for keys in batched((row.key for row in rows), _AT_ONCE):
+            with self._backend.writing() as writer:
+                settle(writer, derive_again(writer, keys) if derive else writer.rows(keys), self._prices_for(noted))
+
+    def _prices_for(self, noted: bytes) -> "Prices":
+        from spanlab.pricing import Prices
+
+        if self._prices is None or self._prices[0] != noted:
+            by_origin, at_first = orjson.loads(noted), orjson.loads(self._first_noted or b"{}")
+            own = by_origin.pop(self._origin, None)
+            # The configuration is the newer word, unless someone has noted an edit of it since it was read.
+            tables = [*by_origin.values(), self._own if own in (None, at_first.get(self._origin)) else own]
+            custom = {model: ModelPrice(**price) for table in tables for model, price in (table or {}).items()}
+            self._prices = noted, Prices(custom)
+        return self._prices[1]
+
+    def _notes(self) -> tuple[int | None, bytes]:
         notes = {note.key: note.body for note in self._backend.get(NOTES, (_DERIVED_BY, PRICES))}
-        if (noted := notes.get(PRICES)) is not None and noted != self._noted:
-            by_origin = orjson.loads(noted)
-            if self._noted is None:
-                by_origin.pop(self._origin, None)  # just read from the configuration, which is the newer word
-            stored = {model: ModelPrice(**price) for table in by_origin.values() for model, price in table.items()}
-            own = self._config.prices if self._origin not in by_origin else {}
-            self._prices, self._noted = Prices({**stored, **own}), noted
-        self._noted = self._noted or b""
-        return notes
+        noted = notes.get(PRICES, b"{}")
+        self._first_noted = self._first_noted or noted
+        return int(notes[_DERIVED_BY]) if _DERIVED_BY in notes else None, noted
 
     def _note(self, key: str, value: object) -> None:
         self._backend.put(NOTES, [Document(key, time.time_ns(), orjson.dumps(value))])

@@ -7,7 +7,6 @@ in make small blocks, which are merged once there are enough of them to compress
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Sequence
-from hashlib import sha256
 
 from spanlab.model import StoreError
 from spanlab.store.compression import compress, decompress
@@ -28,6 +27,8 @@ class BlockWriter:
 
     def keep(self, text: str) -> int:
         if text not in self._kept:
+            from hashlib import sha256
+
             data = text.encode()
             digest = sha256(data).digest()[:16]
             found = self._db.execute("SELECT id FROM pieces WHERE digest = ?", (digest,)).fetchone()
