@@ -88,7 +88,7 @@ def test_the_export_stops_at_its_size_limit(cli, store, project, monkeypatch):
     monkeypatch.setattr("spanlab.reports.html.traces.MOST_CHARACTERS", 1)
     pages.add_hostile(store)
     _, page = export(cli, project)
-    assert "the newest 1 of 2 matching traces, and the totals are of them all. No more fit" in page.text
+    assert "the newest 1 of 2 matching traces, and the totals cover all that match. No more fit" in page.text
     assert set(page.values("src")) == {f"data:image/png;base64,{PIXEL}"}
 
 

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import quantiles
 from typing import NamedTuple
 
@@ -37,16 +37,9 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Link(Association[str]):
     """A feature of runs that is associated with failing, or with passing when `z` is negative."""
 
-    feature: str
-    runs_with: int
-    failures_with: int
-    runs_without: int
-    failures_without: int
-    z: float
-    q: float
     examples: tuple[Example, ...]
 
 
@@ -183,8 +176,7 @@ def _cases(runs: Sequence[Facts], outcomes: Mapping[str, Outcome]) -> list[Hasha
 
 def _link(found: Association[str], runs: Sequence[Facts], failing: set[str]) -> Link:
     typical = [run for run in runs if found.feature in run.features and (run.trace_id in failing) == (found.z > 0)]
-    counts = found.runs_with, found.failures_with, found.runs_without, found.failures_without
-    return Link(found.feature, *counts, found.z, found.q, tuple(Example(run.trace_id) for run in typical[:EXAMPLES]))
+    return Link(**asdict(found), examples=tuple(Example(run.trace_id) for run in typical[:EXAMPLES]))
 
 
 def _outliers(runs: Iterable[Facts]) -> Iterator[tuple[str, Sign]]:

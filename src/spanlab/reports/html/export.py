@@ -25,7 +25,7 @@ def export_page(store: Store, selection: Selection, limit: int | None) -> tuple[
     if len(held) < overview.totals.traces:
         way = "Raise --limit or narrow" if len(held) == limit else "No more fit in one page: narrow"
         note = f"Capped: this file holds the newest {len(held):,} of {overview.totals.traces:,} matching traces, and "
-        note += f"the totals are of them all. {way} the selection to see others."
+        note += f"the totals cover all that match. {way} the selection to see others."
     page = render(
         "export.html",
         Site(False, held),
