@@ -10,17 +10,23 @@ BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evalua
 LARGE_BENCHMARKS = ["receiver:million", "queries:million", "clickhouse"]
 
 
+def install(session, *requirements):
+    session.install("-e", *requirements)
+    # The tests start hundreds of programs, and without a bytecode cache each would compile its imports again.
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
+
+
 @nox.session
 def tests(session):
     """The tests that need no key, server or outside file."""
-    session.install("-e", ".[test]")
+    install(session, ".[test]")
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
 @nox.session
 def checks(session):
     """ruff, mypy and the layers."""
-    session.install("-e", ".[test,lint,clickhouse]")
+    install(session, ".[test,lint,clickhouse]")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("lint-imports")
@@ -30,14 +36,14 @@ def checks(session):
 @nox.session
 def integration(session):
     """The checks that need ../shared or a real component. They install what they need: run as root on Debian."""
-    session.install("-e", ".[integration]")
+    install(session, ".[integration]")
     session.run("pytest", "-q", "-n", "auto", "--dist", "loadscope", *session.posargs or ["tests/integration"])
 
 
 @nox.session
 def real_model(session):
     """Tracing, judging and the gateway against SmolLM2 under llama.cpp. Needs micromamba."""
-    session.install("-e", ".[integration]")
+    install(session, ".[integration]")
     session.run("pytest", "-q", "tests/real_model", *session.posargs)
 
 
@@ -45,21 +51,21 @@ def real_model(session):
 @nox.parametrize("pins", [[], ["opentelemetry-sdk==1.40.*", "pydantic==2.12.*"]], ids=["newest", "oldest"])
 def fit(session, pins):
     """The tests on each Python, with the newest and the oldest OpenTelemetry SDK and pydantic."""
-    session.install("-e", ".[test]", *pins)
+    install(session, ".[test]", *pins)
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
 @nox.session
 def faults(session):
     """The fault campaign at full length."""
-    session.install("-e", ".[integration]")
+    install(session, ".[integration]")
     session.run("python", "-m", "benchmarks.faults")
 
 
 @nox.session
 def bench(session):
     """Every speed target beside its peer, or the benchmarks named after `--`. `large` adds those at a million spans."""
-    session.install("-e", ".[integration]")
+    install(session, ".[integration]")
     for name in BENCHMARKS + LARGE_BENCHMARKS if session.posargs == ["large"] else session.posargs or BENCHMARKS:
         module, *arguments = name.split(":")
         session.run("python", "-m", f"benchmarks.{module}", *arguments)
