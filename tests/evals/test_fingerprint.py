@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+import types
 from dataclasses import dataclass
 
 import pytest
@@ -112,6 +113,31 @@ EDITS = {
         "n - 1",
         "n - 2",
     ),
+    "a validator's field": (
+        """
+        from pydantic import BaseModel, field_validator
+        class Reply(BaseModel):
+            a: str
+            b: str
+            @field_validator("a")
+            @classmethod
+            def whole(cls, text): return int(text)
+        def check(ctx): return bool(Reply.model_validate_json(ctx.output))
+        """,
+        '("a")',
+        '("b")',
+    ),
+    "a TypedDict": (
+        """
+        from pydantic import TypeAdapter
+        from typing_extensions import TypedDict
+        class Reply(TypedDict):
+            age: int
+        def check(ctx): return bool(TypeAdapter(Reply).validate_json(ctx.output))
+        """,
+        "age: int",
+        "age: str",
+    ),
     "a dataclass's default": (
         "import dataclasses\n@dataclasses.dataclass\nclass Limits:\n n: int = 1\ndef check(ctx): return Limits().n > 1",
         "= 1",
@@ -140,6 +166,12 @@ def test_an_edit_changes_the_fingerprint_and_nothing_else_does(source, old, new)
         "import os\ndef check(ctx): return ctx.output == os.environ['WORD']",
         "from os import getenv as setting\ndef check(ctx): return ctx.output == setting('WORD')",
         "import datetime\ndef check(ctx): return str(datetime.date.today()) in ctx.output",
+        "import os\ndef check(ctx): return len(ctx.output) < os.path.getsize('words.txt')",
+        "import os\ndef check(ctx): return os.path.expandvars('$WORD') in ctx.output",
+        "from pathlib import Path\ndef check(ctx): return Path('out', ctx.output).is_file()",
+        "import linecache\ndef check(ctx): return linecache.getline('words.txt', 1) in ctx.output",
+        "import configparser\ndef check(ctx): return bool(configparser.ConfigParser().read('limits.ini'))",
+        "import sys\ndef check(ctx): return sys.modules['words'].WORD in ctx.output",
         "import time\ndef check(ctx): return time.time() > 0",
         "import threading\nlock = threading.Lock()\ndef check(ctx): return lock.locked()",
         "words = iter('ab')\ndef check(ctx): return next(words) in ctx.output",
@@ -147,6 +179,19 @@ def test_an_edit_changes_the_fingerprint_and_nothing_else_does(source, old, new)
 )
 def test_what_reads_the_outside_world_has_no_fingerprint(source):
     assert of_source(source) is None
+
+
+def test_a_module_value_that_is_named_at_run_time_is_followed():
+    module = types.ModuleType("words")
+
+    def check(ctx):
+        return getattr(module, ctx.name) in ctx.output
+
+    seen = []
+    for module.WORD in "a", "b", "a":
+        seen.append(digest(check))
+    assert None not in seen
+    assert seen[0] == seen[2] != seen[1]
 
 
 def test_a_connection_has_no_fingerprint_but_a_logger_does():

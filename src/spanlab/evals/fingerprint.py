@@ -34,9 +34,14 @@ from spanlab.model import ConfigError
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BY_REPR = (date, time, timedelta, tzinfo, Decimal, Fraction, UUID, logging.Logger)
-_READS_FILES = re.compile(r"open|read_\w+|load|loadtxt|genfromtxt|from_file|load_dataset|listdir|glob|exists|connect")
+_READS_FILES = re.compile(
+    r"open|FileIO|read(_\w+)?|getlines?|load|loadtxt|genfromtxt|from_file|load_dataset|connect"
+    r"|(list|scan|iter)dir|[ir]?glob|exists|is_?(file|dir)|stat|get(size|mtime)|filecmp|\w*(Zip|Gzip)File"
+)
 _READS_WORLD = frozenset({"environ", "getenv", "now", "today", "utcnow", "urlopen", "subprocess", "eval", "exec"})
 _READS_WORLD |= {"time", "globals", "import_module", "__import__", "requests", "httpx", "httpx2"}
+_READS_WORLD |= {"modules", "expandvars", "environb", "time_ns", "localtime", "gmtime", "socket"}
+_NAMES_AT_RUN_TIME = frozenset({"getattr", "vars", "__dict__", "attrgetter"})
 _METHODS = (FunctionType, property, staticmethod, classmethod, functools.cached_property)
 _CLASS_MACHINERY = re.compile(
     r"_abc_impl|__(dict|weakref|module|firstlineno|static_attributes|annot\w+|dataclass_\w+)__"
@@ -153,12 +158,15 @@ class _Walk:
             members = {name: one for name, one in members.items() if isinstance(one, _METHODS)}
         if issubclass(kind, BaseModel):
             members["schema"] = kind.model_config, _field_settings(kind.model_fields.values()), list(kind.model_fields)
+            members["validators"] = _validator_settings(kind)
         elif issubclass(kind, Enum):
             members["values"] = [(one.name, one.value) for one in kind]
         elif is_dataclass(kind):
             members["fields"] = [
                 (one.name, one.type, _given(one.default), _given(one.default_factory)) for one in fields(kind)
             ]
+        elif issubclass(kind, dict | tuple):  # A TypedDict or a NamedTuple, which pydantic validates by these.
+            members["fields"] = inspect.get_annotations(kind)
         return kind.__qualname__, self.describe(kind.__bases__), self.describe(members)
 
     def _module(self, module: ModuleType) -> object:
@@ -216,6 +224,12 @@ def _field_settings(declared: Iterable[FieldInfo]) -> list[object]:
     return [(f.annotation, _given(f.default), f.default_factory, f.validation_alias, f.metadata) for f in declared]
 
 
+def _validator_settings(model: type[BaseModel]) -> list[object]:
+    """Which fields each decorated method applies to, and in which mode."""
+    declared = model.__pydantic_decorators__
+    return [(name, repr(one.info)) for group in fields(declared) for name, one in getattr(declared, group.name).items()]
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -242,7 +256,9 @@ def _module_values(held: list[object], names: list[str]) -> list[object]:
     modules = [value for value in held if isinstance(value, ModuleType) and is_project_module(value)]
     values = []
     for module in modules:
-        for value in (vars(module)[name] for name in names if name in vars(module)):
+        every = [name for name in vars(module) if not name.startswith("__")]
+        reached = names if _NAMES_AT_RUN_TIME.isdisjoint(names) else every
+        for value in (vars(module)[name] for name in reached if name in vars(module)):
             values.append(value)
             if isinstance(value, ModuleType) and is_project_module(value) and value not in modules:
                 modules.append(value)
