@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import EvaluationReason
 
 import spanlab
 from spanlab.evals import (
@@ -80,7 +81,6 @@ PATH = ". Path: agent → fetch → parse → fetch"
         (expect_that(lambda trace: [], message="Nothing came"), "Nothing came" + PATH),
         (expect_that(lambda trace: 1 / 0), "ZeroDivisionError: division by zero"),
     ],
-    ids=repr,
 )
 def test_verdicts_and_reasons(expectation, expected):
     assert outcome(steps_trace("fetch", "parse", "fetch"), expectation) == expected
@@ -248,3 +248,19 @@ def test_under_plain_dataset_evaluate():
         },
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("check", "passed"),
+    [
+        (lambda trace: expect_visited("nowhere"), None),
+        (lambda trace: "text".isupper, None),
+        (lambda trace: EvaluationReason(False, "too long"), False),
+        (lambda trace: EvaluationReason(True, "fine"), True),
+    ],
+)
+def test_expect_that_does_not_pass_an_object_for_being_true(check, passed):
+    with spanlab.capture() as captured, spanlab.trace("run"):
+        pass
+    (score,) = evaluate(captured.trace, expect_that(check)).scores
+    assert (score.passed, score.error is not None) == (passed, passed is None)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import spanlab
 from tests.support.provider import Provider, Turn
 from tests.support.suites import add, agent, counts, reply, run_json, tool, write
 
@@ -222,3 +223,52 @@ def test_a_budget_cannot_be_computed(cli, unknown, budget):
     add(unknown)
     (gate,) = run_json(cli, "eval", "--budget", budget, exit_code=5)["gates"]
     assert gate["detail"].startswith("cannot be computed: 1 of the items")
+
+
+def test_an_empty_reply_does_not_drop_out_of_the_pass_rate(cli):
+    add("hello", "")
+    write(
+        "evals/a.py", "def greets(ctx): return ctx.output and 'hello' in ctx.output\nSuite('s', [greets], kind='llm')"
+    )
+    assert counts(run_json(cli, "eval", "--require-all-pass", exit_code=5)) == {"greets": (1, 2, 0, 0)}
+
+
+def test_a_threshold_below_the_scale(cli):
+    add("hello")
+    write("evals/a.py", "Suite('s', [metric(name='stars', scale=(1, 5), threshold=0.8)(lambda ctx: 1)], kind='llm')")
+    result = cli("eval", "--require-all-pass")
+    assert result.exit_code == 2
+    assert "The threshold 0.8 of stars is not on its scale of 1 to 5." in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "body", "exit_code"),
+    [
+        ("expected='b'", "pass", 5),
+        ("expected='b'", "assert response", 5),
+        ("expected='a'", "...", 0),
+        ("criteria='Is French'", "pass", 1),
+        ("", "pass", 3),
+        ("", "response == 'b'", 3),
+        ("", "assert False", 5),
+    ],
+)
+def test_a_case_passes_only_on_what_was_checked(cli, options, body, exit_code):
+    write("t.py", f"@case(Suite('s', task=str), input='a', {options})\ndef test_a(response): {body}")
+    assert cli("test", "run", "t.py", "--skip-llm-judge").exit_code == exit_code
+
+
+def test_asserting_a_report_that_failed():
+    with spanlab.capture() as captured, spanlab.trace("run"):
+        pass
+    assert not spanlab.score(captured.traces, [lambda ctx: False])
+    assert spanlab.score(captured.traces, [lambda ctx: True])
+
+
+def test_the_baseline_gate_names_a_metric_that_has_gone(cli):
+    add("hello")
+    write("evals/a.py", GREETS.replace("[greets]", "[greets, Contains('h')]"))
+    run_json(cli, "eval", "--save-baseline", "base.json")
+    write("evals/a.py", GREETS)
+    (gate,) = run_json(cli, "eval", "--baseline", "base.json")["gates"]
+    assert gate["detail"].endswith("; not scored now: greeting/Contains")

@@ -84,7 +84,9 @@ def _reports(_ctx: click.Context, _parameter: click.Parameter, given: Sequence[s
     reports = []
     for text in given:
         kind, _, path = text.partition("=")
-        if kind.lower() not in REPORTS or not path or Path(path).is_dir():
+        if path and Path(path).is_dir():
+            raise click.BadParameter(f"{path} is a folder. Name a file in it.")
+        if kind.lower() not in REPORTS or not path:
             raise click.BadParameter(f"{text!r} should be FORMAT=FILE, with one of {', '.join(REPORTS)}.")
         reports.append(Output(kind.lower(), Path(path).expanduser()))
     return reports

@@ -71,6 +71,9 @@ class Check:
         # Part of a trajectory earns part of the score, but only the whole of it is a pass.
         usual = 1 if isinstance(evaluator, upstream.TrajectoryMatch) else (self._low + self._high) / 2
         self._threshold = usual if self.settings.threshold is None else self.settings.threshold
+        if not self._low <= self._threshold <= self._high:
+            scale = f"{self._low:g} to {self._high:g}"
+            raise UsageError(f"The threshold {self._threshold:g} of {self.name} is not on its scale of {scale}.")
         self._needs_whole_trace = _passes_on_absence(evaluator)
 
     @cached_property
@@ -136,6 +139,8 @@ class Check:
         if isinstance(value, bool):
             return Finding(name, float(value), value, reason=reason)
         if isinstance(value, str):
+            if not value:  # What `ctx.output and ...` gives. As a label, it would leave the item out of the pass rate.
+                return Finding(name, 0.0, False, reason=reason or "It returned an empty string.")
             return Finding(name, label=value, reason=reason)
         if not isinstance(value, Real):
             return Finding(name, error=f"It returned {type(value).__name__}. Return a bool, a number or a label.")

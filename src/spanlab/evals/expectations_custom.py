@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from pydantic_evals.evaluators import EvaluatorContext
+from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
 
 from spanlab.evals.bridge import trace_of
 from spanlab.evals.checks import only_asserts
@@ -91,6 +91,12 @@ class expect_that(ScoringEvaluator):
     def _verdict(self, result: object, trace: Trace) -> Score:
         if isinstance(result, Iterator):
             return Score("", error="The check returned an iterator, which is always true. Wrap it in any() or all().")
+        if isinstance(result, Evaluator) or inspect.isroutine(result):
+            return Score(
+                "", error=f"The check returned {evaluator_name(result)} without running it, so it cannot fail."
+            )
+        if isinstance(result, EvaluationReason):
+            return verdict(None if result.value else self.message or result.reason or "The check failed", trace)
         holds = __debug__ and only_asserts(self.check) if result is None else bool(result)
         return verdict(None if holds else self.message or f"The check returned {result!r}", trace)
 

@@ -120,7 +120,7 @@ def _all_pass(tallies: Mapping[str, Tally]) -> GateResult:
         passed += verdicts.count(True) if verdicts else tally.passed
         total += len(verdicts) - verdicts.count(None) if verdicts else tally.decided
         unscored += verdicts.count(None) if verdicts else tally.items - tally.decided
-    detail = f"{passed:,} of {total:,} passed" + (f", and {unscored:,} were not scored" if unscored else "")
+    detail = f"{passed:,} of {total:,} passed" + (f", and {unscored:,} went unscored" if unscored else "")
     return GateResult("require-all-pass", 0 < total == passed, detail, passed, total)
 
 
@@ -129,7 +129,11 @@ def _against_baseline(now: Snapshot, baseline: Snapshot) -> GateResult:
     result = _no_regression(changes)
     tested = {(change.suite, change.metric) for change in changes}
     new = [f"{name}/{m}" for name, suite in now.suites.items() for m in suite.metrics if (name, m) not in tested]
-    return replace(result, detail=f"{result.detail}; not in the baseline: {_some(new)}") if new and changes else result
+    known = [(name, m) for name, suite in baseline.suites.items() if name in now.suites for m in suite.metrics]
+    gone = [f"{name}/{metric}" for name, metric in known if (name, metric) not in tested]
+    untested = {"not in the baseline": new, "not scored now": gone} if changes else {}
+    notes = [f"{why}: {_some(names)}" for why, names in untested.items() if names]
+    return replace(result, detail="; ".join([result.detail, *notes]))
 
 
 def _no_regression(changes: Sequence[Change]) -> GateResult:

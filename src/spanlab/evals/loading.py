@@ -201,7 +201,8 @@ def _distinct(made: Sequence["Suite"]) -> list["Suite"]:
         if first is suite:
             continue
         if first.file != suite.file or first.module == suite.module:
-            raise ConfigError(f"Two suites are named {suite.name}, in {first.file} and {suite.file}. Rename one.")
+            files = " and ".join(dict.fromkeys(map(str, (first.file, suite.file))))
+            raise ConfigError(f"Two suites are named {suite.name}, in {files}. Rename one.")
         known = {test.place for test in first.tests}
         first.tests += [test for test in suite.tests if test.place not in known]
     return list(by_name.values())

@@ -1,16 +1,18 @@
 """Suites, and the cases that are written as functions."""
 
+import dis
 import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic_evals import Case, Dataset
-from pydantic_evals.evaluators import EvaluatorContext, FunctionEvaluator
+from pydantic_evals.evaluators import EqualsExpected, EvaluatorContext, FunctionEvaluator
 
 from spanlab.evals.bridge import trace_of
 from spanlab.evals.checks import returns_values
@@ -131,11 +133,14 @@ def case(
         title, caller = name or function.__name__, sys._getframe(1)
         _check_repeats(title, suite.repeat if repeat is None else repeat, require)
         judges = [Judge(one, name="criteria") if isinstance(one, str) else one for one in _as_list(criteria)]
-        checks = [
-            FunctionEvaluator(_assertions(function), evaluation_name="assertions"),
-            *judges,
-            *_as_list(evaluators),
-        ]
+        checks = [*judges, *_as_list(evaluators)]
+        sees_expected = not {"expected", "ctx"}.isdisjoint(inspect.signature(function).parameters)
+        if expected is not None and not (sees_expected or checks or suite.evaluators):
+            checks.append(EqualsExpected())
+        assertions = _assertions(function)
+        # An empty body checks nothing, so it must not add a pass of its own.
+        if not _is_empty(function):
+            checks.insert(0, FunctionEvaluator(assertions, evaluation_name="assertions"))
         made = Case(name=title, inputs=input, expected_output=expected, metadata=metadata, evaluators=checks)
         suite.tests.append(Test(made, repeat, require, (caller.f_code.co_filename, caller.f_lineno)))
         # pytest would take the function for a test of its own, and its parameters for fixtures.
@@ -154,17 +159,32 @@ _BY_NAME: dict[str, Callable[[EvaluatorContext], Any]] = {
 }
 
 
+_COMPARISONS = frozenset({"COMPARE_OP", "CONTAINS_OP", "IS_OP"})
+_DOES_SOMETHING = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "RAISE", "IMPORT", "YIELD")
+
+
+def _is_empty(function: Callable[..., Any]) -> bool:
+    """Under `python -O` a body of assertions looks empty, and must still give its error."""
+    code = function.__code__ if inspect.isfunction(function) else None
+    if code is None or sys.flags.optimize or returns_values(code):
+        return False
+    return not any(step.opname.startswith(_DOES_SOMETHING) for step in dis.get_instructions(code))
+
+
 def _assertions(function: Callable[..., Any]) -> Callable[[EvaluatorContext], Any]:
     parameters = inspect.signature(function).parameters.values()
     wanted = [one.name for one in parameters if one.name in _BY_NAME or one.default is one.empty]
     if len(others := [name for name in wanted if name not in _BY_NAME]) > 1:
         known = ", ".join(_BY_NAME)
         raise UsageError(f"{function.__name__} cannot be given {others[1]}. It gets the output, and any of {known}.")
+    for step, following in pairwise(dis.get_instructions(inspect.unwrap(function))):
+        if step.opname in _COMPARISONS and following.opname == "POP_TOP":
+            raise UsageError(f"{function.__name__} makes a comparison and ignores it. Put `assert` before it.")
 
     def assertions(ctx: EvaluatorContext) -> Any:
         return function(**{name: _BY_NAME[name](ctx) if name in _BY_NAME else ctx.output for name in wanted})
 
-    # A body may be empty, leaving the verdict to the criteria. One that returns a result must do so on every path.
+    # A body that returns a result must do so on every path.
     if not returns_values(inspect.unwrap(function).__code__):
         assertions.__annotations__["return"] = None
     return assertions

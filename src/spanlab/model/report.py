@@ -147,6 +147,10 @@ class RunReport:
     scores: tuple[Score, ...] = field(default=(), repr=False)
     """Every score, from `spanlab.score` only. It is no part of the JSON report."""
 
+    def __bool__(self) -> bool:
+        """So that `assert spanlab.score(...)` can fail."""
+        return self.passed
+
     @property
     def errors(self) -> int:
         return sum(metric.errors for suite in self.suites.values() for metric in suite.metrics.values())
