@@ -206,3 +206,39 @@ def test_bad_requests_are_refused_before_anything_is_sent(cli, provider, words, 
 def test_a_provider_that_fails_everything_is_no_pass(cli, provider, status, code):
     provider.default = Turn(status=status)
     assert cli("compare", "-p", "Hi", "-m", "a,b").exit_code == code
+
+
+def test_escaping_a_hard_evaluator_does_not_win():
+    def polite(ctx):
+        if not ctx.output:
+            raise spanlab.evals.Skip
+        return False
+
+    variants = {"answers": lambda question: "No.", "silent": lambda question: ""}
+    result = spanlab.compare(list(range(20)), variants, evaluators=[polite, lambda ctx: True])
+    assert (result.winner, [row.mean for row in result.variants]) == (None, [1.0, 1.0])
+    assert result.notes == (
+        "polite skipped 0 runs of answers, 20 runs of silent. "
+        "It counts only on the cases where it scored every variant.",
+    )
+
+
+def test_a_comparison_that_failed_is_false():
+    assert not spanlab.compare(["a"], {"one": str.upper}, evaluators=[lambda ctx: 1 / 0])
+    assert spanlab.compare(["a"], {"one": str.upper}, evaluators=[lambda ctx: True])
+
+
+def test_one_candidate_option_takes_several_functions(cli, project):
+    (project / "d.yaml").write_text("cases: [{inputs: a b, expected_output: A B}]\nevaluators: [EqualsExpected]")
+    words = "compare", "--dataset", "d.yaml", "--format", "json", "--candidate", "string:capwords"
+    rows = json.loads(cli(*words, "textwrap:dedent").stdout)["variants"]
+    assert [(row["name"], row["mean"]) for row in rows] == [("string:capwords", 1.0), ("textwrap:dedent", 0.0)]
+    stray = cli(*words, "--agent", "python", "agent.py")
+    assert stray.exit_code == 2
+    assert "'agent.py' belongs to no option" in stray.stderr
+
+
+def test_nothing_to_score_exits_as_it_does_in_eval(cli, project):
+    (project / "d.yaml").write_text("cases: [{inputs: a}]\nevaluators: [EqualsExpected]")
+    result = cli("compare", "--dataset", "d.yaml", "--candidate", "string:capwords", "-q")
+    assert (result.exit_code, result.stderr) == (1, "Error: Nothing was scored: no evaluator applied.\n")

@@ -53,7 +53,7 @@ class Asked:
     judge: str | None = None
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.option("-p", "--prompt", metavar="TEXT", help="Compare on this one prompt.")
 @click.option("--dataset", type=click.Path(dir_okay=False, resolve_path=True), help="Compare on this file's cases.")
 @click.option("-m", "--models", metavar="A,B", multiple=True, help="Models to compare.")
@@ -70,7 +70,15 @@ def compare(resume: str | None, **options: Any) -> None:
     """
     asked = Asked(**{name: options.pop(name) for name in Asked.__annotations__ if name in options})
     models = [model.strip() for listed in asked.models for model in listed.split(",") if model.strip()]
-    _compare(replace(asked, models=models), resume, **options)
+    _compare(replace(asked, models=models, candidates=_all_candidates(asked)), resume, **options)
+
+
+def _all_candidates(asked: Asked) -> list[str]:
+    """One --candidate may be followed by several functions."""
+    further = click.get_current_context().args
+    if stray := [word for word in further if not asked.candidates or ":" not in word]:
+        raise UsageError(f"{stray[0]!r} belongs to no option. Write -m A,B, and put a prompt or a command in quotes.")
+    return [*asked.candidates, *further]
 
 
 @click.command()

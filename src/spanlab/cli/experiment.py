@@ -76,8 +76,10 @@ def result_writers(result: "Result", *, verbose: bool) -> dict[str, Writer]:
 
 
 def exit_by(result: "Result") -> None:
+    from spanlab.experiments.result import NOTHING_SCORED
+
     if result.problem:
         say(f"Error: {one_line(result.problem, 500)}")
     elif failed := [gate for gate in result.gates if not gate.passed]:
         say("Failed: " + "; ".join(f"{gate.name} ({gate.detail})" for gate in failed))
-    click.get_current_context().exit(0 if result.passed else 5)
+    click.get_current_context().exit(0 if result.passed else 1 if result.problem == NOTHING_SCORED else 5)

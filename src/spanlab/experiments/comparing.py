@@ -103,7 +103,7 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
 
     experiment.begin(contest.runs_planned, fixed | {"options": plan.options})
     for stage in contest.stages():
-        for run in experiment.run(stage):
+        for run in standings.like_for_like(list(experiment.run(stage))):
             contest.add(run.attempt.variant, run.attempt.case, run.score)
         if experiment.spending.capped:
             break
@@ -150,6 +150,7 @@ def _names_a_file(text: str) -> bool:
 def _result(experiment: Experiment, contest: Contest) -> Result:
     order = {name: index for index, name in enumerate(experiment.cases)}
     runs = sorted(experiment.runs, key=lambda run: (order[run.attempt.case], run.attempt.variant, run.attempt.repeat))
+    runs = standings.like_for_like(runs)
     differences, report, spending = contest.differences(), experiment.report(), experiment.spending
     rows, pairs = standings.variant_results(contest, runs), standings.contrasts(contest, differences)
     winner = winner_of(contest, differences)

@@ -110,7 +110,7 @@ class Experiment:
         gates, results = self.setting.gates, []
         for name, tally in self.tallies.items():
             checked = _for_variant(gates, name).check({name: tally}, {name: recorded} if recorded else None)
-            results += [replace(gate, detail=f"{name}: {gate.detail.removeprefix(f'{name}: ')}") for gate in checked]
+            results += [replace(gate, detail=f"{name}: {_without_name(gate.detail, name)}") for gate in checked]
         if gates and self.spending.capped:
             results.append(GateResult("max-cost", False, "the cap was reached, so some cases were not run"))
         return replace(self.log.finish(self.tallies, Gates()), gates=tuple(results))
@@ -124,6 +124,10 @@ class Experiment:
         run = Run(log.run_id, log.kind, log.started_ns, result.duration_s, self._settings, summary, kept)
         self.setting.store.save_run(run)
         return result
+
+
+def _without_name(detail: str, name: str) -> str:
+    return detail.removeprefix(f"{name}: ").replace(f"computed for {name}: ", "computed: ")
 
 
 def _for_variant(gates: Gates, name: str) -> Gates:

@@ -10,6 +10,8 @@ from spanlab.model.comparison import Comparison
 from spanlab.model.report import GateResult, RunReport
 from spanlab.reports.text import counted
 
+NOTHING_SCORED = "Nothing was scored: no evaluator applied."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Comparison):
@@ -28,12 +30,15 @@ class Result(Comparison):
         if any(run.score is not None and run.attempt.error is None for run in self.runs):
             return None
         crash = next((run.attempt.error for run in self.runs if run.attempt.error is not None), None)
-        return f"No run succeeded: {crash}" if crash else "Nothing was scored: no evaluator applied."
+        return f"No run succeeded: {crash}" if crash else NOTHING_SCORED
 
     @property
     def passed(self) -> bool:
         """A comparison needs no winner to pass."""
         return self.problem is None and all(gate.passed for gate in self.gates)
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     def as_json(self) -> Json:
         document = {one.name: getattr(self, one.name) for one in fields(Comparison) if one.name != "runs"}

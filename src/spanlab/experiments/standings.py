@@ -8,9 +8,27 @@ from statistics import fmean, stdev
 from spanlab.evals.tally import mean_known
 from spanlab.experiments.contest import Contest, beaten_by
 from spanlab.model import Attempt
-from spanlab.model.comparison import Contrast, ScoredRun, VariantResult
+from spanlab.model.comparison import Contrast, ScoredRun, VariantResult, scored_run
 from spanlab.stats import Difference, Estimate, pass_hat_k
 from spanlab.stats.exact import TIE
+
+
+def like_for_like(runs: Sequence[ScoredRun]) -> list[ScoredRun]:
+    """Scores each case on the metrics that every variant got on it, so that escaping a hard one is no gain."""
+    got: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for run in filter(_has_answer_scored, runs):
+        got[run.attempt.case][run.attempt.variant].update(s.name for s in run.scores if s.value is not None)
+    shared = {case: set.intersection(*by_variant.values()) for case, by_variant in got.items()}
+
+    def rescored(run: ScoredRun) -> ScoredRun:
+        kept = scored_run(run.attempt, [score for score in run.scores if score.name in shared[run.attempt.case]])
+        return replace(run, score=kept.score)
+
+    return [rescored(run) if _has_answer_scored(run) else run for run in runs]
+
+
+def _has_answer_scored(run: ScoredRun) -> bool:
+    return run.score is not None and run.attempt.error is None
 
 
 def variant_results(contest: Contest, runs: Iterable[ScoredRun]) -> tuple[VariantResult, ...]:

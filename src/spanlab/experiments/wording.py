@@ -1,5 +1,6 @@
 """A comparison's answer, in sentences."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from spanlab.experiments.contest import Contest
@@ -47,6 +48,11 @@ def notes(contest: Contest, rows: Sequence[VariantResult], runs: Sequence[Scored
     if contest.one_prompt and len(rows) > 1:
         too_few = " Fewer than 4 runs of each can never name a winner." if contest.runs < 4 else ""
         yield f"This holds for the one prompt only.{too_few}"
+    skips = Counter((s.name, r.attempt.variant) for r in runs if r.score is not None for s in r.scores if s.skipped)
+    for metric in dict.fromkeys(metric for metric, _ in skips):
+        if len({skips[metric, row.name] for row in rows}) > 1:
+            each = ", ".join(f"{counted(skips[metric, row.name], 'run')} of {row.name}" for row in rows)
+            yield f"{metric} skipped {each}. It counts only on the cases where it scored every variant."
     yield from failure_notes(rows, runs)
 
 
