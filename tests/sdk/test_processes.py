@@ -207,3 +207,28 @@ def test_a_provider_that_is_set_later_wins_and_traceparent_is_joined(monkeypatch
         trace = store.trace("a" * 32)
     assert [(span.step, span.parent_id) for span in trace.spans] == [(n, "b" * 16) for n in ("step", "theirs", "step")]
     assert trace.gaps == ()
+
+
+@pytest.mark.parametrize("watch", ["", "spanlab.on_llm_end(id)"], ids=["written later", "written at once"])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("", 0), pytest.param("signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM, marks=posix)]
+)
+def test_a_model_call_that_awaits_its_reply_is_stored_when_the_process_ends(watch, ending, status):
+    done = run_program(
+        app(f"""
+        import openai, socket, threading
+        spanlab.instrument()
+        {watch}
+        silent = socket.create_server(("127.0.0.1", 0))
+        client = openai.OpenAI(api_key="none", base_url=f"http://127.0.0.1:{{silent.getsockname()[1]}}/v1")
+        asked = {{"model": "m", "messages": [{{"role": "user", "content": "Rain?"}}]}}
+        threading.Thread(target=client.chat.completions.create, kwargs=asked, daemon=True).start()
+        connection = silent.accept()
+        {ending}
+        """)
+    )
+    with spanlab.open_store() as store:
+        (span,) = store.spans()
+    assert (done.returncode, done.stderr) == (status, "")
+    assert (span.kind, span.model, span.error) == ("llm", "m", "The process ended before the reply came.")
+    assert "Rain?" in span.attributes["gen_ai.input.messages"]

@@ -17,7 +17,13 @@ from spanlab.exporters.problems import describe, forget_reports, report
 from spanlab.exporters.sqlite import SQLiteExporter
 from spanlab.model import SpanlabError, UsageError
 from spanlab.sdk import callbacks, exits
-from spanlab.sdk.clients import enable_clients, end_open_streams, instrument_clients, uninstrument_clients
+from spanlab.sdk.clients import (
+    enable_clients,
+    end_open_calls,
+    end_open_streams,
+    instrument_clients,
+    uninstrument_clients,
+)
 from spanlab.sdk.forwarding import forward_if_asked
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.processor import ExportProcessor
@@ -74,7 +80,7 @@ def attach(provider: trace.TracerProvider, *exporters: SpanExporter) -> None:
         taken = {id(lane.exporter) for p in _setup.attached if p.source is provider for lane in p.lanes}
         processor = ExportProcessor([exporter for exporter in checked if id(exporter) not in taken], provider)
         _setup.attached.append(processor)
-        exits.before_exit(end_open_streams)
+        exits.before_exit(end_open_calls)
         joinable.add_span_processor(processor)
 
 
@@ -124,7 +130,7 @@ def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
         _setup.store_variable = os.environ.get("SPANLAB_STORE")
         _move_store(processor, location)
         forward_if_asked(processor)
-        exits.before_exit(end_open_streams)
+        exits.before_exit(end_open_calls)
         _join_outer_trace()
     elif location != _setup.location:
         _move_store(processor, location)

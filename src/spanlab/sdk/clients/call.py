@@ -1,5 +1,6 @@
 """The span of one model call."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from time import time_ns
@@ -88,6 +89,7 @@ class ModelCall:
         self.span: Span | None = None
         if OBSERVER.export is None or OBSERVER.is_watched or current_scope().sinks or _others_listen():
             self.span = self._start(self._parent)
+        open_calls[self] = True
 
     @property
     def trace_id(self) -> str | None:
@@ -99,6 +101,9 @@ class ModelCall:
 
     def end(self, reply: Heard | bytes | None, stopped_by: Failure | None, end_ns: int | None = None) -> None:
         """`reply` is None when its body is in a form that cannot be read, which is no failure of the call."""
+        # A reply may race the exit handler, and only one of them wins the pop.
+        if not open_calls.pop(self, False):
+            return
         write = partial(self._write, reply, stopped_by, end_ns or time_ns())
         if self.span is None and (processor := OBSERVER.export) is not None:
             processor.put(write)
@@ -136,6 +141,11 @@ class ModelCall:
             if outcome.failure:
                 span.set_status(Status(StatusCode.ERROR, guarded(outcome.failure.message)))
         end_span(span, end_ns)
+
+
+open_calls: dict[ModelCall, bool] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=open_calls.clear)
 
 
 def _others_listen() -> bool:

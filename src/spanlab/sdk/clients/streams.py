@@ -8,11 +8,12 @@ from itertools import chain, filterfalse, islice
 from types import ModuleType
 from typing import Any
 
-from spanlab.sdk.clients.call import ModelCall, failure_of
+from spanlab.sdk.clients.call import ModelCall, failure_of, open_calls
 from spanlab.wire import Failure, Heard
 
 _CLOSED = Failure("abandoned", "The stream was closed before it ended.")
 _ABANDONED = Failure("abandoned", "The stream was left unread before it ended.")
+_UNANSWERED = Failure("cancelled", "The process ended before the reply came.")
 _READ_ERRORS = ("TransportError", "APIConnectionError", "KeyboardInterrupt", "CancelledError")
 _STRETCH = 255
 """Chunks between one look at the clock and the size limit, and the next."""
@@ -66,6 +67,13 @@ def end_open_streams(trace_ids: Collection[str] | None = None) -> None:
     for listener in list(_open):
         if trace_ids is None or listener.call.trace_id in trace_ids:
             listener.end(_ABANDONED)
+
+
+def end_open_calls() -> None:
+    """As the process ends. Streams go first, since they have part of a reply to keep."""
+    end_open_streams()
+    for call in list(open_calls):
+        call.end(None, _UNANSWERED)
 
 
 @cache
