@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanlab.model import UsageError
-from spanlab.redaction import Redactor
+from spanlab.redaction import Redactor, scanning
 
 RANDOM = "Zx9Kq2Lm8Nv4Bt7Rw1Yc5Hd3Fg6Js0Pa"
 KEY = "sk-proj-" + RANDOM
@@ -40,6 +40,17 @@ SECRETS = [
     ("deploy --api-key 0a1b2c3d --force", "deploy --api-key [REDACTED:api-key] --force"),
     ('login --password "hunter22"', 'login --password "[REDACTED:password]"'),
     ("curl -s -u bob:swordfish https://h", "curl -s -u bob:[REDACTED:password] https://h"),
+    (f"https://h/b?sv=2024&sig={RANDOM}%2B%3D&sp=r", "https://h/b?sv=2024&sig=[REDACTED:signature]&sp=r"),
+    ("https://h/b?a=1&amp;X-Amz-Signature=" + "0a1b" * 16, "https://h/b?a=1&amp;X-Amz-Signature=[REDACTED:signature]"),
+    (f"https://h/v1?key={RANDOM}&q=a", "https://h/v1?key=[REDACTED:api-key]&q=a"),
+    ("<a><password>two words</password></a>", "<a><password>[REDACTED:password]</password></a>"),
+    ('<w:Password Type="t">abc</w:Password>', '<w:Password Type="t">[REDACTED:password]</w:Password>'),
+    ("<ApiKey><![CDATA[a<b]]></ApiKey>", "<ApiKey>[REDACTED:api-key]</ApiKey>"),
+    ("<SessionToken>abc</SessionToken>", "<SessionToken>[REDACTED:token]</SessionToken>"),
+    ("api_key_2=abc", "api_key_2=[REDACTED:api-key]"),
+    ("{'password1': 'abc'}", "{'password1': '[REDACTED:password]'}"),
+    ("ACCESS_TOKEN_7=abc", "ACCESS_TOKEN_7=[REDACTED:token]"),
+    ("API_KEY_PROD=" + RANDOM, "API_KEY_PROD=[REDACTED:api-key]"),
     ("DB_PASSWORD=swordfish", "DB_PASSWORD=[REDACTED:password]"),
     ("{'password': 'two words', 'user': 'a'}", "{'password': '[REDACTED:password]', 'user': 'a'}"),
     ("Login(client_secret='abc')", "Login(client_secret='[REDACTED:secret]')"),
@@ -76,6 +87,10 @@ def test_a_private_key_that_was_cut_is_replaced():
         "curl -u bob:$PASSWORD https://h | docker run -u 1000:1000 image",
         '{"secret": {"$ref": "#/defs/S1"}, "authorization": {"id": "ch_12345"}, "token": {"text": "abc123"}}',
         "export OPENAI_API_KEY=$MY_KEY",
+        "https://h/x?key=quarterlyreport2024-final-version&sig=short&signature=best-regards-from-the-team",
+        f"https://h/x?key={RANDOM}.png and sig=inspect.signature(function)",
+        "Run login <password> now. <password>${env.PASSWORD}</password> <token>word</token> <key>a1b2c3d4</key>",
+        '{"key_2": "a1b2c3d4", "auth0": "t1.example.com", "password_test": "passed", "api_key_id": "k-123456"}',
         "max_tokens=100 input_tokens: 12345 key: value",
         "https://example.com:8080/a@b and mail a@b.c",
         "A file that starts with -----BEGIN PRIVATE KEY----- is secret.",
@@ -128,6 +143,15 @@ def test_secrets_in_an_object_under_a_secret_name_or_after_an_option_are_replace
         "credentials": {"user": "bob", "pass": "[REDACTED:credential]"},
         "command": ["deploy", "--token", "[REDACTED:token]", "--password", "--force"],
     }
+
+
+def test_fields_with_suffixed_names_are_replaced():
+    given = {"api_key_2": "abc", "apiKeyBackup": RANDOM, "token_1": "word", "token_count": 3}
+    assert redactor.value(given) == given | dict.fromkeys(["api_key_2", "apiKeyBackup"], "[REDACTED:api-key]")
+
+
+def test_the_literals_fit_the_vectorised_search():
+    assert len(scanning._LITERALS) <= 64
 
 
 def test_a_repeated_json_key_does_not_hide_a_secret():

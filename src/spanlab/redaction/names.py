@@ -1,7 +1,7 @@
 """Which names of arguments, fields and headers hold a secret, and which values under them are one."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[a-z-]+\]")
@@ -9,6 +9,9 @@ PLACEHOLDER = re.compile(r"\[REDACTED:[a-z-]+\]")
 ENDINGS = ("key", "token", "secret", "password", "passwd", "passphrase", "pwd", "auth", "authorization", "cookie")
 """A secret's name ends in one of these, or in one of PLURALS."""
 PLURALS = ("keys", "secrets", "passwords", "cookies", "credential", "credentials")
+_VARIANTS = "v\\d|prod|production|staging|dev|test|live|old|new|backup|primary|secondary|confirm|confirmation"
+SUFFIX = rf"(?:_\d{{1,3}}|(?<!token)(?:[_-]?[1-9]\d?|[_-]?(?P<variant>{_VARIANTS})))"
+"""What may follow the ending, as in `api_key_2`. Names that go on after `token` are common, and are mostly counts."""
 
 
 def placeholder(kind: str) -> str:
@@ -52,6 +55,7 @@ _ORDINARY = re.compile(
     r"(?:^|_)(?:has|is|use|needs|requires?|show)_[a-z_]+$"
     r"|(?:^|_)(?:page|next|continuation|pagination|cursor|sync|first|last|per|max|stop|start|end|eos|bos|pad|unk)_token$"
 )
+_SUFFIXED = re.compile(f"{SUFFIX}$")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|[-. ]")
 _OPAQUE = re.compile(r"(?:(?i:basic|bearer|token) )?(?![/~$<{%*])\S{6,}|[^\s=]+=\S+;.*")
 _WORD = re.compile(r"[^\W\d_]{1,15}|[a-z]{1,12}(?:_[a-z]{1,12}){1,2}|[\d.]{1,11}")
@@ -64,9 +68,13 @@ def secret_name(name: str) -> SecretName | None:
 @lru_cache(maxsize=4096)
 def _classify(name: str) -> SecretName | None:
     words = _WORD_BREAK.sub("_", name).lower()
+    if suffix := _SUFFIXED.search(words):
+        words = words[: suffix.start()]
     if not words.endswith(ENDINGS + PLURALS) or _ORDINARY.search(words):
         return None
-    return next((found for pattern, found in _NAMES if pattern.search(words)), None)
+    secret = next((found for pattern, found in _NAMES if pattern.search(words)), None)
+    # `password_test` may as well name a test.
+    return replace(secret, certain=False) if secret and suffix and suffix["variant"] else secret
 
 
 def looks_secret(value: str) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spanlab.redaction.names import ENDINGS, PLURALS, looks_secret, placeholder, secret_name
+from spanlab.redaction.names import ENDINGS, PLURALS, SUFFIX, looks_secret, placeholder, secret_name
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,18 +75,30 @@ def _assignment(found: re.Match[str]) -> str:
     return found["lead"] + placeholder(secret.kind) if setting or random or found["scheme"] else found[0]
 
 
+def _element(found: re.Match[str]) -> str:
+    secret, value = secret_name(found["name"]), (found["data"] or found["text"] or "").strip()
+    if secret is None or not secret.holds(value) or re.fullmatch(_TEMPLATE, value):
+        return found[0]
+    return found["lead"] + placeholder(secret.kind)
+
+
+_TEMPLATE = r"\$?\{.*\}|\$[A-Z_]+|%s|[*.?]+"
 _UNLIKE_PROSE = r"\d|[a-z][A-Z].*[a-z][A-Z]|[!@#+]\w|.{24}"
 _CODE = (
     r"(?i:none|null|nil|true|false|undefined|[a-z_]+(?:\.[a-z_]+)+)|\$[A-Z_]*|%s|[*.]+"
     r"|[a-z]+\d?\.[A-Z][a-z]+|[A-Za-z_]+(?:Credentials?|Settings|Config|Str)"
 )
 """Constants, attributes, shell variables, masks and the names of types."""
-_NAME_END = f"(?i:{'|'.join(ENDINGS + PLURALS)})"
+_NAME_END = f"(?i:{'|'.join(ENDINGS + PLURALS)})(?i:{SUFFIX})?"
 _NAME_STEMS = ("key", "secret", "passw", "passphrase", "pwd", "auth", "cookie", "credential")
+# Most spans count tokens, so that word is looked for with what follows it.
+_NAME_LITERALS = (*_NAME_STEMS, *("token" + after for after in "\\\"'=: >"), *(f"token_{n}" for n in range(10)))
+_NAME_HINT = _NAME_END + (
+    r"""(?:\\*+["']\]?(?:\s|\\+[nrt])*+[:=,]|(?: |\\+t){0,32}+[:=]|\\+u00|>| [\w:]{1,32}+=\\*+["'])"""
+)
 ASSIGNMENT = Rule(
-    # Most spans count tokens, so that word is looked for with what follows it.
-    (*_NAME_STEMS, *("token" + after for after in "\\\"'=: ")),
-    _NAME_END + r"""(?:\\*+["']\]?(?:\s|\\+[nrt])*+[:=,]|(?: |\\+t){0,32}+[:=]|\\+u00)""",
+    _NAME_LITERALS,
+    _NAME_HINT,
     rf"""(?x)(?P<lead>
         (?<![\w-])(?P<name>[\w-]{{0,60}}?{_NAME_END})(?:\\{{0,7}}["']\]?)?
         (?P<sign>(?::\ str)?[\ \t]{{0,32}}+[:=]>?[\ \t]{{0,32}}+)
@@ -96,6 +108,17 @@ ASSIGNMENT = Rule(
 )
 """`password=...`, `'api_key': '...'` and `Authorization: ...`, in a URL, a repr, a header or JSON that was cut."""
 
+_ELEMENT = rf"""(?x)(?P<lead><(?P<tag>(?:[\w.-]{{1,32}}+:)?(?P<name>[\w.-]{{0,60}}?{_NAME_END}))(?:\s[^<>]{{0,300}}+)?>)
+    (?:\s*+<!\[CDATA\[(?P<data>.{{0,256}}?)\]\]>\s*+|(?P<text>[^<]++))(?=<\\*+/(?P=tag)>)"""
+_SIGNATURE = (
+    r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)"
+    r"(?=[\w%+/~-]{0,40}?(?:\d|[A-Z]{2}))[\w%+/~-]{20,}+=*+"
+)
+_QUERY_KEY = (
+    rf"([?&](?i:key)=)(?={_KEY}{{0,40}}?(?={_ALNUM}{{12}})(?:[A-Za-z]++\d++[A-Za-z]|\d++[A-Za-z]++\d))"
+    rf"{_KEY}{{20,}}+(?![/%]|\.\w)"
+)
+"""A long value in which letters and digits alternate. `key` also names cache entries and files."""
 _PEM = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_BODY = r"(?:(?:[\w\s+/=:,.()\\]|-(?!----))*+-----END [A-Z0-9 ]{0,50}-----)"
 _CUT_PEM_BODY = r"(?:(?:\s|\\+[nr])*+[A-Za-z0-9+/=]{16,}+)*+(?:(?:\s|\\+[nr])[A-Za-z0-9+/=]++$)?"
@@ -130,5 +153,8 @@ RULES = (
     ),
     Rule(tuple(f"{option} " for option in _OPTIONS), _OPTION, _OPTION, _option),
     Rule(("curl ",), "curl ", _CURL_PASSWORD, rf"\1{placeholder('password')}"),
+    Rule(("sig=", "signature="), r"(?i:sig|signature)=[\w%+/~-]{20}", _SIGNATURE, rf"\1{placeholder('signature')}"),
+    Rule(("?key=", "&key="), _QUERY_KEY, _QUERY_KEY, rf"\1{placeholder('api-key')}"),
+    Rule(_NAME_LITERALS, _NAME_HINT, _ELEMENT, _element),
     ASSIGNMENT,
 )

@@ -9,15 +9,27 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from spanlab.redaction.rules import RULES, Rule
 
+_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"123456789", b"0" * 9))
+"""Lower case, with all digits alike, so that one literal stands for ten."""
+
+
+def _hints_by_literal() -> dict[bytes, dict[str, set[Rule]]]:
+    """Rules that share a hint share its cost."""
+    hints: dict[bytes, dict[str, set[Rule]]] = {}
+    for rule in RULES:
+        for literal in rule.literals:
+            hints.setdefault(literal.encode().translate(_FOLD), {}).setdefault(rule.hint, set()).add(rule)
+    return hints
+
+
 # The library's vectorised search, which is three times as fast, takes at most 64 literals and no overlaps.
-_LITERALS = sorted({literal for rule in RULES for literal in rule.literals})
-_RULES_OF = [[rule for rule in RULES if literal in rule.literals] for literal in _LITERALS]
-_SEARCH = BytesAhoCorasick(map(str.encode, _LITERALS), MatchKind.LeftmostFirst, Implementation.DFA)
+_LITERALS, _HINTS_OF = zip(*sorted((key, [*hints.items()]) for key, hints in _hints_by_literal().items()), strict=True)
+_SEARCH = BytesAhoCorasick(_LITERALS, MatchKind.LeftmostFirst, Implementation.DFA)
 
 
 @cache
-def _hint(rule: Rule) -> re.Pattern[bytes]:
-    return re.compile(rule.hint.encode())
+def _compiled(hint: str) -> re.Pattern[bytes]:
+    return re.compile(hint.encode())
 
 
 def suspects(texts: Iterable[bytes]) -> dict[int, set[Rule]]:
@@ -28,8 +40,8 @@ def suspects(texts: Iterable[bytes]) -> dict[int, set[Rule]]:
         whole += b"\0"
         ends.append(len(whole))
     found: dict[int, set[Rule]] = {}
-    for literal, start, _ in _SEARCH.find_matches_as_indexes(whole.lower()):
-        for rule in _RULES_OF[literal]:
-            if _hint(rule).match(whole, start):
-                found.setdefault(bisect_right(ends, start), set()).add(rule)
+    for literal, start, _ in _SEARCH.find_matches_as_indexes(whole.translate(_FOLD)):
+        for hint, rules in _HINTS_OF[literal]:
+            if _compiled(hint).match(whole, start):
+                found.setdefault(bisect_right(ends, start), set()).update(rules)
     return found
