@@ -1,5 +1,7 @@
 import asyncio
 import contextvars
+import signal
+import sys
 
 import pytest
 from opentelemetry import trace as otel
@@ -130,3 +132,23 @@ def test_an_async_callback_runs_until_it_is_removed():
     remove_callback(note)
     echo("removed")
     assert heard == ["outside", "in a loop"]
+
+
+def test_a_callback_cannot_exit_the_program(caplog):
+    async def leave(_):
+        sys.exit(4)
+
+    spanlab.on_tool_start(lambda _: sys.exit(3))
+    spanlab.on_tool_end(leave)
+    assert echo("a") == "a"
+    assert caplog.text.count("raised SystemExit") == 2
+
+
+def test_a_signal_handler_can_exit_the_program_during_a_callback():
+    spanlab.on_tool_end(lambda _: signal.raise_signal(signal.SIGINT))
+    before = signal.signal(signal.SIGINT, lambda *_: sys.exit(5))
+    try:
+        with pytest.raises(SystemExit, match="5"):
+            echo("a")
+    finally:
+        signal.signal(signal.SIGINT, before)

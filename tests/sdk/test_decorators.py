@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import json
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -347,3 +348,82 @@ def test_trace_context_and_interrupt():
 def test_a_mistake_is_named_where_it_is_made(mistake, message):
     with pytest.raises(UsageError, match=message):
         mistake()
+
+
+async def test_context_decorates_every_sort_of_function_and_tags_nothing_between_items():
+    tagged = spanlab.context(tags="t")
+
+    @tagged
+    def plain():
+        double(1)
+
+    @tagged
+    async def coroutine():
+        await asyncio.sleep(0)
+        double(2)
+
+    @tagged
+    def generator():
+        yield double(3)
+        double(4)
+
+    @tagged
+    async def async_generator():
+        yield double(5)
+        double(6)
+
+    with spanlab.capture() as captured:
+        plain()
+        await coroutine()
+        for _ in generator():
+            double(0)
+        async for _ in async_generator():
+            double(0)
+    assert [(span.input["n"], span.tags) for span in captured.spans] == [
+        (n, ("t",) if n else ()) for n in (1, 2, 3, 0, 4, 5, 0, 6)
+    ]
+
+
+async def test_one_trace_object_can_be_entered_nested_and_from_several_tasks():
+    block = spanlab.trace("step")
+
+    async def job(n):
+        async with block as outer:
+            with block:
+                await asyncio.sleep(0)
+                block.set_output(-n)
+                outer.set_output(n)
+
+    await asyncio.gather(job(1), job(2))  # with no provider
+    with spanlab.capture() as captured:
+        await asyncio.gather(job(1), job(2))
+    found = [[(depth, span.output) for depth, span in trace.walk()] for trace in captured.traces]
+    assert found == [[(0, 1), (1, -1)], [(0, 2), (1, -2)]]
+
+
+def test_a_worker_thread_leaves_a_span_and_its_tags_when_they_end():
+    jobs = queue.Queue()
+
+    def work():
+        for n in iter(jobs.get, None):
+            double(n)
+            jobs.task_done()
+
+    def have_done(n):
+        jobs.put(n)
+        jobs.join()
+
+    with spanlab.capture() as captured:
+        with spanlab.context(tags="app"):
+            with spanlab.context(tags="request", conversation="c"), spanlab.trace("first"):
+                threading.Thread(target=work, daemon=True).start()
+                have_done(1)
+            have_done(2)
+        have_done(3)
+        jobs.put(None)
+    assert [shape(trace) for trace in captured.traces] == [[(0, "first"), (1, "double")]] + [[(0, "double")]] * 2
+    assert [(span.tags, span.attributes.get("gen_ai.conversation.id")) for span in captured.spans[1:]] == [
+        (("app", "request"), "c"),
+        (("app",), None),
+        ((), None),
+    ]

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from spanlab.sdk.clients import wrap, wrap_anthropic
     from spanlab.sdk.decorators import llm, memory, operation, tool
     from spanlab.sdk.recording import recorded
-    from spanlab.sdk.scope import context
     from spanlab.sdk.setup import attach, flush, instrument, reset
+    from spanlab.sdk.tagging import context
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -25,7 +25,7 @@ else:
             "spanlab.sdk.clients": "wrap wrap_anthropic",
             "spanlab.sdk.decorators": "llm memory operation tool",
             "spanlab.sdk.recording": "recorded",
-            "spanlab.sdk.scope": "context",
+            "spanlab.sdk.tagging": "context",
             "spanlab.sdk.setup": "attach flush instrument reset",
         },
     )

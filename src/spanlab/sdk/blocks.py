@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
-from opentelemetry.context import attach, get_current
+from opentelemetry.context import Context, get_current
 from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
 
 from spanlab.model import KINDS, UsageError
 from spanlab.model import attributes as names
 from spanlab.sdk.model_step import ModelStep
 from spanlab.sdk.provider import current_provider
-from spanlab.sdk.scope import Tags, leave
+from spanlab.sdk.scope import Entries, Tags
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import end_span, guarded, open_steps, record_error
 from spanlab.sdk.steps import Step
@@ -22,10 +22,15 @@ _NOT_A_DECORATOR = "spanlab.trace takes a name and goes in a `with`. For a funct
 class Block:
     """What `with trace(...) as span` gives. The methods of an OpenTelemetry span work on it too."""
 
-    span: Span = INVALID_SPAN
-
     def __init__(self, step: Step, input: object, metadata: Mapping[str, object] | None) -> None:
         self._step, self._input, self._metadata = step, input, metadata
+        self._entries: Entries[Span] = Entries()
+        self._opened_in = self._entries
+        self._latest: Span = INVALID_SPAN
+
+    @property
+    def span(self) -> Span:
+        return self._entries.current() or self._latest
 
     def set_input(self, value: object) -> None:
         self.span.set_attributes(self._step.input(value))
@@ -40,20 +45,25 @@ class Block:
         raise UsageError(_NOT_A_DECORATOR)
 
     def __enter__(self) -> Self:
+        span: Span = INVALID_SPAN
         if current_provider() is not None:
             extra = None if self._metadata is None else {names.METADATA: guarded(to_json(self._metadata))}
-            self.span = self._step.start(self._input, extra)
-        if self.span.is_recording():
-            open_steps[self.span] = None
-        self._context = get_current() if self.span is INVALID_SPAN else self._step.inside(self.span)
-        self._token = attach(self._context)
-        return self
+            span = self._step.start(self._input, extra)
+        if span.is_recording():
+            open_steps[span] = None
+        self._entries.enter(span, Context(get_current().copy()) if span is INVALID_SPAN else self._step.inside(span))
+        # Each entry gets a block of its own, which keeps to its span while the same object is entered again.
+        entered = type(self)(self._step, self._input, self._metadata)
+        entered._latest = self._latest = span
+        entered._opened_in = self._entries
+        return entered
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        leave(self._token, self._context)
-        if error is not None and self.span.is_recording():
-            record_error(self.span, error)
-        end_span(self.span)
+        # A caller of `__enter__` may exit the block that it got back.
+        span = (self._entries if self._entries.current() is not None else self._opened_in).leave()
+        if error is not None and span.is_recording():
+            record_error(span, error)
+        end_span(span)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

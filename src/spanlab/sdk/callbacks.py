@@ -1,5 +1,7 @@
 """Functions that are called when a model call or a tool call starts or ends, whoever records it."""
 
+import signal
+import traceback
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -127,23 +129,31 @@ def _side_by_side(span: Span, other: Span) -> bool:
 
 
 def _call(callback: Callable[[Span], object], span: Span) -> None:
-    def failed(error: Exception) -> None:
+    def failed(error: BaseException) -> None:
+        if isinstance(error, SystemExit) and _from_signal_handler(error):
+            raise error
         name = getattr(callback, "__qualname__", type(callback).__name__)
         report(f"callback {name}", f"the callback {name} raised {describe(error)}")
 
     async def guarded(pending: Any) -> None:
         try:
             await pending
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             failed(error)
 
     try:
         result = callback(span)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return failed(error)
     if isinstance(result, CoroutineType):
         _run_soon(guarded(result))
     return None
+
+
+def _from_signal_handler(error: SystemExit) -> bool:
+    """The program's own handler may run in the middle of a callback, and its exit must go ahead."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _run_soon(pending: Any) -> None:

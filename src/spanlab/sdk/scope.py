@@ -1,16 +1,17 @@
 """What applies to every span inside a block. It rides in OpenTelemetry's context, so it goes wherever parents go."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import Token
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Generic, TypeAlias, TypeVar
 
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
 from opentelemetry.sdk.trace import ReadableSpan
 
 from spanlab.sdk.enclosing import EnclosingCall
 
+T = TypeVar("T")
 Tags: TypeAlias = str | Iterable[str]
 
 
@@ -20,6 +21,16 @@ class Sink:
 
     ended: list[ReadableSpan] = field(default_factory=list)
     trace_ids: set[int] = field(default_factory=set)
+
+
+@dataclass(slots=True, eq=False)
+class TagBlock:
+    """One run of a `context()` block. A thread that outlives it goes back to the block around it."""
+
+    tags: tuple[str, ...]
+    conversation: str | None
+    outer: "TagBlock | None"
+    is_open: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +43,7 @@ class Scope:
     apart: bool = False
     """A run of spanlab's own making, which is no part of any capture around it."""
     call: EnclosingCall | None = None
+    block: TagBlock | None = None
 
 
 NO_SCOPE = Scope()
@@ -69,21 +81,25 @@ def inside(entered: Context) -> Iterator[None]:
         leave(token, entered)
 
 
-@contextmanager
-def _extended(tags: tuple[str, ...], conversation: object) -> Iterator[None]:
-    from spanlab.sdk.provider import current_tracer
+class Entries(Generic[T]):
+    """The open `with` blocks of one object, which may be nested or in several tasks, each with a value."""
 
-    current_tracer()  # joins the program's provider, so that other libraries' spans are tagged too
-    outer = current_scope()
-    inner = replace(
-        outer,
-        tags=tuple(dict.fromkeys(outer.tags + tags)),
-        conversation=outer.conversation if conversation is None else str(conversation),
-    )
-    with inside(with_scope(inner)):
-        yield
+    def __init__(self) -> None:
+        self._open: dict[int, tuple[T, Context, Token[Context]]] = {}
 
+    def enter(self, value: T, context: Context) -> None:
+        """`context` must be a new object, since it is what tells the entries apart."""
+        self._open[id(context)] = value, context, attach(context)
 
-def context(*, tags: Tags = (), conversation: str | int | None = None) -> AbstractContextManager[None]:
-    """Tag every span that starts inside the block, whoever writes it. Nested blocks add their tags."""
-    return _extended(as_tags(tags), conversation)
+    def current(self) -> T | None:
+        entry = self._open.get(self._key())
+        return None if entry is None else entry[0]
+
+    def leave(self) -> T:
+        value, context, token = self._open.pop(self._key())
+        leave(token, context)
+        return value
+
+    def _key(self) -> int:
+        key = id(get_current())
+        return key if key in self._open else next(reversed(self._open.copy()), key)
