@@ -38,3 +38,14 @@ def test_many_problems_are_summed_up_unless_asked_for(cli):
 def test_nothing_to_import_is_an_error(cli):
     result = cli("import", "-", input="")
     assert (result.exit_code, result.stderr) == (1, "Error: No spans found in standard input.\n")
+
+
+def test_equal_rows_in_two_files_are_two_calls_unless_they_have_a_time(cli, project):
+    row = {"prompt": "hi", "output": "hello"}
+    for day in ("monday", "tuesday"):
+        (project / day).mkdir()
+        (project / day / "rows.jsonl").write_text(f"{json.dumps(row)}\n{json.dumps(row | {'time': 1.8e9})}\n")
+    cli("import", "monday", "tuesday")
+    assert cli("count").stdout == "3\n"
+    cli("import", str(project / "monday" / "rows.jsonl"), "monday/../tuesday")
+    assert cli("count").stdout == "3\n"

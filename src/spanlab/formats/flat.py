@@ -23,7 +23,7 @@ _STATE_MEMBER = re.compile(r"\{key=([^,]{1,256}), value=([^}]{0,256})\}")
 class Defaults:
     """What a file supplies to a record that lacks it."""
 
-    ids: Callable[[dict[str, Json]], tuple[str, str]]
+    ids: Callable[[dict[str, Json], bool], tuple[str, str]]
     time_ns: Callable[[], int]
 
 
@@ -53,7 +53,8 @@ def span_of(
     values.plain(fields.rest(), depth=-4)
     trace_id, span_id, trace_state = _context(fields)
     if trace_id is None or span_id is None:
-        made = (any_id(f"trace of {span_id}", 32) or NO_TRACE, span_id) if span_id else defaults.ids(given)
+        placed = any(known not in (None, "") for known in (trace_id, fields.take(*_STARTS), fields.take(*_ENDS)))
+        made = (any_id(f"trace of {span_id}", 32) or NO_TRACE, span_id) if span_id else defaults.ids(given, placed)
         trace_id, span_id = trace_id or made[0], made[1]
     start, end = _times(fields, defaults)
     status, message = _status(fields)

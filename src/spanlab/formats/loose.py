@@ -97,10 +97,12 @@ def amount(value: Json, what: str) -> Decimal:
 class ContentIds:
     """Ids for records that have none. Equal records in one file are separate calls, so each counts those before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin.encode(errors="surrogatepass")
         self._seen: sqlite3.Connection | None = None
 
-    def of(self, record: dict[str, Json]) -> tuple[str, str]:
+    def of(self, record: dict[str, Json], placed: bool) -> tuple[str, str]:
+        """A record that no time or trace has `placed` is told from an equal one in another file by the file alone."""
         if self._seen is None:
             # A database with no name is private, and moves to disk as it grows.
             self._seen = sqlite3.connect("", check_same_thread=False)
@@ -110,7 +112,8 @@ class ContentIds:
         earlier = self._seen.execute("SELECT times FROM seen WHERE digest = ?", (digest,)).fetchone()
         times = earlier[0] + 1 if earlier else 1
         self._seen.execute("REPLACE INTO seen VALUES (?, ?)", (digest, times))
-        both = hashlib.blake2b(digest + str(times).encode(), digest_size=24).hexdigest()
+        origin = b"" if placed else self._origin
+        both = hashlib.blake2b(digest + origin + str(times).encode(), digest_size=24).hexdigest()
         return both[:32], both[32:]
 
     def close(self) -> None:
