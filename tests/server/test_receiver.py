@@ -13,7 +13,8 @@ from starlette.testclient import TestClient
 
 from spanlab.exporters.otlp_sender import Sender
 from spanlab.exporters.otlp_settings import destination
-from spanlab.formats import to_otlp_json
+from spanlab.formats import protobuf_limits, to_otlp_json
+from spanlab.formats.framing import field
 from spanlab.formats.signals import GRPC_SERVICES
 from spanlab.model import Batch, SpanlabError
 from spanlab.server import create_app
@@ -159,3 +160,29 @@ def test_grpc(receiver, store):
         with pytest.raises(SpanlabError, match="--grpc-port"), listening(receiver, Access(), port):
             pass
     assert stored(store) == exactly([*batch.spans, *batch.logs])
+
+
+@pytest.mark.parametrize(
+    ("signal", "path", "element"),
+    [
+        ("traces", [2, 1], b"\x12\0"),
+        ("traces", [2, 2, 1], b"\x4a\0"),
+        ("traces", [2, 2, 1], b"\xda\0\0"),
+        ("logs", [5, 5, 2, 2, 1], b"\n\0"),
+    ],
+    ids=["spans", "attributes", "events with padded tags", "items of a log's body"],
+)
+def test_a_protobuf_body_of_too_many_elements_is_refused(post, store, monkeypatch, signal, path, element):
+    monkeypatch.setattr(protobuf_limits, "MAX_ELEMENTS", 1000)
+    body = element * 1000
+    for number in path:
+        body = field(number, body)
+    answer = post(body, signal=signal)
+    assert (answer.status_code, store.count()) == (400, 0)
+    assert "more than 1,000 records, attributes and items" in Status.FromString(answer.content).message
+
+
+def test_text_that_resembles_many_elements_is_stored(post, store):
+    span = replace(SPANS[0], attributes={**SPANS[0].attributes, "text": "J\n" * protobuf_limits.MAX_ELEMENTS})
+    assert post(protobuf(Batch([span, *SPANS[1:]]))).status_code == 200
+    assert store.count() == 3

@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanlab.formats.intake import Intake
 from spanlab.formats.problems import FormatError
+from spanlab.formats.protobuf_limits import INVALID, check_elements
 from spanlab.formats.values import INT64_END, MAX_NESTING, NO_SPAN, NO_TRACE, TOO_DEEP, require_ids
 from spanlab.model import Event, Link, LogRecord, RawSpan, Resource, Scope
 
@@ -32,10 +33,11 @@ def read_logs(body: bytes, intake: Intake) -> None:
 
 
 def _parsed(kind: type[Request], body: bytes) -> Request:
+    check_elements(body, kind.DESCRIPTOR)
     try:
         return kind.FromString(body)
     except DecodeError:
-        raise FormatError(f"not valid OTLP protobuf, or {TOO_DEEP}") from None
+        raise FormatError(INVALID) from None
 
 
 def _resource(group: trace_pb2.ResourceSpans | logs_pb2.ResourceLogs) -> Resource:
