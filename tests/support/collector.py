@@ -1,13 +1,10 @@
 """A scripted OTLP/HTTP collector, and `spanlab serve` in a process of its own."""
 
 import gzip
-import os
-import re
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.listening import Listening
 from tests.support.telemetry import read
 
 HANG, RESET = "hang", "reset"
@@ -62,26 +59,7 @@ class Collector:
         self._server.server_close()
 
 
-class Serve:
+class Serve(Listening):
     def __init__(self, *options, **environment):
-        command = [sys.executable, "-m", "spanlab", "serve", "--port", "0", *map(str, options)]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", env=os.environ | environment)
-        self.messages = self.process.stderr.readline()
-        if not (ports := re.findall(r"127\.0\.0\.1:(\d+)", self.messages)):
-            self.stop()
-            raise RuntimeError(f"The receiver did not start: {self.messages}")
-        self.url, self.grpc_url = f"http://127.0.0.1:{ports[0]}", f"http://127.0.0.1:{ports[-1]}"
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def stop(self):
-        """The exit code. Afterwards `messages` has all that it printed."""
-        if not self.process.stderr.closed:
-            self.process.terminate()
-            self.messages += self.process.stderr.read()
-            self.process.stderr.close()
-        return self.process.wait()
+        super().__init__("serve", *options, **environment)
+        self.url, self.grpc_url = self.urls[0], self.urls[-1]

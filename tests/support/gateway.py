@@ -1,38 +1,17 @@
 """`spanlab gateway` in a process of its own, as a user runs it."""
 
-import re
-import subprocess
-import sys
 import time
 
 import spanlab
+from tests.support.listening import Listening
 from tests.support.model_calls import resource
 
 
-class Gateway:
+class Gateway(Listening):
     def __init__(self, *options):
-        command = [sys.executable, "-m", "spanlab", "gateway", "--port", "0", *map(str, options)]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8")
-        self.messages = self.process.stderr.readline()
-        if not (found := re.search(r"http://127\.0\.0\.1:\d+", self.messages)):
-            self.stop()
-            raise RuntimeError(f"The gateway did not start: {self.messages}")
+        super().__init__("gateway", *options)
         self.messages += self.process.stderr.readline()
-        self.root, self.url = found[0], f"{found[0]}/v1"
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def stop(self):
-        """The exit code. Afterwards `messages` has all that the gateway printed."""
-        if not self.process.stderr.closed:
-            self.process.terminate()
-            self.messages += self.process.stderr.read()
-            self.process.stderr.close()
-        return self.process.wait()
+        self.root, self.url = self.urls[0], f"{self.urls[0]}/v1"
 
 
 def stored_spans(count, **filters):
