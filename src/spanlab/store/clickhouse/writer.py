@@ -16,6 +16,8 @@ from spanlab.store.rows import TOTALS, Entry, Record, Row
 
 _BLOCK_BYTES = 2**20
 _LONGEST_STREAM_NS = 3600 * 10**9
+_LOGS = "logs"
+"""Noted among the sources before the first log record is written."""
 _WORDS_ONLY = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
 
 
@@ -32,28 +34,34 @@ class ClickHouseWriter:
         self._tables = Tables(database.name, partial(database.query, writing=True))
         self._noted_sources = noted_sources
         self._sources: set[str] = set()
+        self._inserted = False
         self._revision = new_revision()
         self._blocks: dict[str, list[Block]] = {}
         self._own_blocks: set[int] = set()
         """Until a row is changed, a trace that has only these holds nothing that the caller has not seen."""
 
     def rows(self, keys: Collection[SpanKey]) -> list[Row]:
-        return [to_row(values) for values in self._tables.by_key(keys, self._others_blocks({t for t, _ in keys}))]
+        blocks = self._others_blocks({trace_id for trace_id, _ in keys})
+        return [to_row(values) for values in self._tables.by_key(keys, blocks)] if blocks else []
 
     def records(self, keys: Sequence[SpanKey]) -> Iterator[Record]:
         return self._tables.records(self._tables.by_key(keys, self._tables.blocks({t for t, _ in keys})))
 
     def logs(self, keys: Collection[SpanKey]) -> list[LogRecord]:
-        return self._tables.logs(keys)
+        # Most stores hold no logs. Before the insert, old news will do: the caller asks again afterwards.
+        sources = self.sources() if self._inserted else self._noted_sources
+        return self._tables.logs(keys) if _LOGS in sources else []
 
     def calls_under(self, keys: Collection[SpanKey]) -> list[Row]:
-        blocks = self._others_blocks({trace_id for trace_id, _ in keys})
+        if not (blocks := self._others_blocks({trace_id for trace_id, _ in keys})):
+            return []
         under = f"kind IN ('llm', 'embedding') AND {one_of('parent_id', {span_id for _, span_id in keys})}"
-        return self._select(f"{in_blocks(blocks)} AND {under}") if blocks else []
+        return self._select(f"{in_blocks(blocks)} AND {under}")
 
     def sources(self) -> Collection[str]:
         if not self._sources:
             self._sources = {name for (name,) in self._tables.query(f"SELECT name FROM {self._database.name}.sources")}
+            self._noted_sources |= self._sources
         return self._sources
 
     def claims(self, around: Surroundings) -> list[Row]:
@@ -89,12 +97,14 @@ class ClickHouseWriter:
                 self._own_blocks.add(block)
                 for line, (row, _, words, preview) in enumerate(some):
                     rows.append((*row_values(row), block, line, 0, self._revision, spaced(words), preview or ""))
-        self._note_sources([entry.row for entry in entries])
+        self._note_sources(_sources_of(entries))
         self._database.insert("blocks", blocks)
         self._database.insert("spans", rows)
+        self._inserted = True
         self._blocks.clear()  # another receiver may have written to these traces meanwhile
 
     def insert_logs(self, logs: Sequence[LogRecord]) -> list[LogRecord]:
+        self._note_sources({_LOGS})
         stored = self.logs({(log.trace_id, log.span_id) for log in logs})
         seen = {(log.trace_id, log.span_id, log_digest(log)) for log in stored}
         keyed = {(log.trace_id, log.span_id, log_digest(log)): log for log in logs}
@@ -108,7 +118,7 @@ class ClickHouseWriter:
         return list(new.values())
 
     def rewrite(self, entries: Sequence[Entry]) -> None:
-        self._note_sources([entry.row for entry in entries])
+        self._note_sources(_sources_of(entries))
         texts = {entry.row.key: (spaced(entry.words), entry.preview or "") for entry in entries}
         self._replace([entry.row for entry in entries], texts)
 
@@ -137,15 +147,20 @@ class ClickHouseWriter:
         shared = [t for t in trace_ids if any(block.block not in self._own_blocks for block in self._blocks[t])]
         return [block for trace_id in shared for block in self._blocks[trace_id]]
 
-    def _note_sources(self, rows: Sequence[Row]) -> None:
-        new = {row.claim.source for row in rows if row.claim} - self._noted_sources
+    def _note_sources(self, sources: set[str]) -> None:
+        new = sources - self._noted_sources
         self._database.insert("sources", [(source,) for source in new])
         self._noted_sources |= new
+        self._sources = self._sources and self._sources | new
 
     def _select(self, where: str) -> list[Row]:
         return [
             to_row(values) for values in self._tables.query(f"SELECT {ROW} FROM {self._tables.spans} WHERE {where}")
         ]
+
+
+def _sources_of(entries: Sequence[Entry]) -> set[str]:
+    return {entry.row.claim.source for entry in entries if entry.row.claim}
 
 
 def _in_blocks(entries: Sequence[Entry], encoder: Encoder) -> Iterator[tuple[list[bytes], Sequence[Entry]]]:
