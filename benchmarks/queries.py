@@ -21,13 +21,14 @@ from tests.support.components import debian_program, free_port, python_with
 SPANS = 10_000
 WORDS = "baggage", "insurance", "refund", "upgrade", "certificate"
 PHOENIX = {
-    "Latest 20 traces": """{ projects { edges { node { spans(first: 20, rootSpansOnly: true,
+    "Latest 20 traces": """{ projects { edges { node { spans(first: 20, filterCondition: "parent_id is None",
         sort: {col: startTime, dir: desc}) { edges { node { name startTime latencyMs statusCode
         cumulativeTokenCountTotal input { truncatedValue } } } } } } } }""",
     "One trace": """{ getTraceByOtelId(traceId: "%(trace)s") { spans(first: 100) { edges { node { name spanId parentId
         startTime latencyMs statusCode tokenCountTotal attributes } } } } }""",
     "Totals by model": """{ projects { edges { node { topModelsByTokenCount(timeRange: {start: "2020-01-01T00:00:00Z"})
-        { name costSummary(projectId: "UHJvamVjdDox") { total { tokens cost } } } } } } }""",
+        { name costSummary(projectId: "UHJvamVjdDox", timeRange: {start: "2020-01-01T00:00:00Z"})
+        { total { tokens cost } } } } } } }""",
     "Search": """{ projects { edges { node { spans(first: 20, sort: {col: startTime, dir: desc},
         filterCondition: "'%(word)s' in input.value or '%(word)s' in output.value") { edges { node { name startTime
         latencyMs input { truncatedValue } output { truncatedValue } } } } } } } }""",
@@ -45,7 +46,7 @@ def ask(connection, method, path, body=None):
     response = connection.getresponse()
     answer = response.read()
     assert response.status == 200, answer[:500]
-    assert not answer.startswith(b'{"data":null'), answer[:500]
+    assert not (body and json.loads(answer).get("errors")), answer[-500:]
     return answer
 
 
