@@ -44,8 +44,10 @@ def test_equal_rows_in_two_files_are_two_calls_unless_they_have_a_time(cli, proj
     row = {"prompt": "hi", "output": "hello"}
     for day in ("monday", "tuesday"):
         (project / day).mkdir()
-        (project / day / "rows.jsonl").write_text(f"{json.dumps(row)}\n{json.dumps(row | {'time': 1.8e9})}\n")
+        (project / day / "rows.jsonl").write_text(
+            "\n".join(map(json.dumps, [row | {"prompt": day}, row, row | {"time": 1.8e9}]))
+        )
     cli("import", "monday", "tuesday")
-    assert cli("count").stdout == "3\n"
-    cli("import", str(project / "monday" / "rows.jsonl"), "monday/../tuesday")
-    assert cli("count").stdout == "3\n"
+    assert cli("count").stdout == "5\n"
+    cli("import", "-", input=(project / "monday" / "rows.jsonl").read_text())
+    assert cli("count").stdout == "5\n"

@@ -51,8 +51,6 @@ def read_batches(
         try:
             with path.open("rb", buffering=0) as stream:
                 file = _File(str(path), max(path.stat().st_mtime_ns, 0), report, on_note, on_foreign)
-                # A pipe's path, such as that of /dev/stdin, is new each time.
-                file.origin = os.path.normcase(path.resolve()) if path.is_file() else ""
                 yield from file.batches(stream, on_progress)
         except OSError as error:
             report(Problem(str(path), None, error.strerror or str(error)))
@@ -115,8 +113,6 @@ class _File:
     ) -> None:
         self._name, self._time_ns = name, time_ns
         self._on_problem, self._on_note, self._on_foreign = on_problem, on_note, on_foreign
-        self.origin = ""
-        """What tells this file from others. A stream has nothing."""
         self._intake = Intake()
         self._damaged = False
 
@@ -153,7 +149,7 @@ class _File:
         if encoding.startswith("utf-8") and b"\0" in head[:16]:
             self._on_foreign(Problem(self._name, None, "no spans found: not JSON or OTLP protobuf, plain or in gzip"))
             return
-        with closing(ShapeReader(self._intake, self._report, self._time_ns, self.origin)) as reader:
+        with closing(ShapeReader(self._intake, self._report, self._time_ns)) as reader:
             try:
                 for item in objects(io.TextIOWrapper(stream, encoding, "surrogateescape")):
                     reader.read(item)

@@ -97,8 +97,9 @@ def amount(value: Json, what: str) -> Decimal:
 class ContentIds:
     """Ids for records that have none. Equal records in one file are separate calls, so each counts those before it."""
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin.encode(errors="surrogatepass")
+    def __init__(self) -> None:
+        self._first = b""
+        """A file is known by its first record, which stays the same when it is copied, compressed or added to."""
         self._seen: sqlite3.Connection | None = None
 
     def of(self, record: dict[str, Json], placed: bool) -> tuple[str, str]:
@@ -112,7 +113,8 @@ class ContentIds:
         earlier = self._seen.execute("SELECT times FROM seen WHERE digest = ?", (digest,)).fetchone()
         times = earlier[0] + 1 if earlier else 1
         self._seen.execute("REPLACE INTO seen VALUES (?, ?)", (digest, times))
-        origin = b"" if placed else self._origin
+        self._first = self._first or digest
+        origin = b"" if placed else self._first
         both = hashlib.blake2b(digest + origin + str(times).encode(), digest_size=24).hexdigest()
         return both[:32], both[32:]
 

@@ -23,13 +23,13 @@ class ShapeReader:
     prompt) and another elsewhere (damage). So it is held until the first object of a known shape settles which.
     """
 
-    def __init__(self, intake: Intake, report: Callable[[int, str], None], time_ns: int, origin: str) -> None:
+    def __init__(self, intake: Intake, report: Callable[[int, str], None], time_ns: int) -> None:
         self.shape: str | None = None
         self.held: list[Found | Unread] = []
         self._not_held = 0
         self._intake = intake
         self._report = report
-        self._ids = ContentIds(origin)
+        self._ids = ContentIds()
         # Records with no time of their own keep their order.
         self._defaults = flat.Defaults(self._ids.of, count(time_ns, 1000).__next__)
 
