@@ -7,6 +7,7 @@ nox.options.default_venv_backend = "uv|venv"
 nox.options.reuse_venv = "yes"
 
 BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evaluation", "judging", "gateway", "verdicts"]
+BENCHMARKS += ["pages", "datasets"]
 LARGE_BENCHMARKS = ["receiver:million", "queries:million", "clickhouse"]
 
 
