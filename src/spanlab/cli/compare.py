@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spanlab.cli.experiment import exit_by, experiment_options, result_writers, watched
-from spanlab.cli.gating import write_outputs
+from spanlab.cli.gating import GATE_OPTIONS, gates_of, write_outputs
 from spanlab.cli.options import stack
 from spanlab.cli.output import Output
-from spanlab.model import UsageError
+from spanlab.model import Json, UsageError
 
 if TYPE_CHECKING:
     from spanlab.evals.gates import Gates
     from spanlab.experiments.comparing import Plan
-    from spanlab.store import Store
 
 _scoring_options = stack(
     click.option(
@@ -51,6 +50,14 @@ class Asked:
     seed: int | None = None
     no_early_stop: bool = False
     judge: str | None = None
+    budget: Sequence[str] = ()
+    baseline: str | None = None
+    min_score: float | None = None
+    require_all_pass: bool = False
+    save_baseline: str | None = None
+    max_cost: float | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -68,9 +75,18 @@ def compare(resume: str | None, **options: Any) -> None:
 
     The outputs are scored by the dataset's evaluators and by -c. With neither, correctness is judged.
     """
-    asked = Asked(**{name: options.pop(name) for name in Asked.__annotations__ if name in options})
+    asked = _asked(options)
     models = [model.strip() for listed in asked.models for model in listed.split(",") if model.strip()]
     _compare(replace(asked, models=models, candidates=_all_candidates(asked)), resume, **options)
+
+
+def _asked(options: dict[str, Any]) -> Asked:
+    """Takes its fields out of `options`. Paths are made absolute, since --resume may be run from another folder."""
+    gates = {name: click.get_current_context().params[name] for name in GATE_OPTIONS}
+    asked = Asked(**gates, **{name: options.pop(name) for name in Asked.__annotations__ if name in options})
+    if asked.baseline and Path(asked.baseline).is_file():
+        asked = replace(asked, baseline=str(Path(asked.baseline).resolve()))
+    return replace(asked, save_baseline=asked.save_baseline and str(Path(asked.save_baseline).resolve()))
 
 
 def _all_candidates(asked: Asked) -> list[str]:
@@ -89,28 +105,34 @@ def _all_candidates(asked: Asked) -> list[str]:
 @experiment_options
 def ab(model_a: str, model_b: str, **options: Any) -> None:
     """Compare two models on one prompt."""
-    asked = Asked(**{name: options.pop(name) for name in Asked.__annotations__ if name in options})
+    asked = _asked(options)
     _compare(replace(asked, models=[model_a, model_b]), None, **options)
 
 
-def _compare(
-    asked: Asked, resume: str | None, gates: "Gates", output: Output, reports: Sequence[Output], **limits: Any
-) -> None:
+def _compare(asked: Asked, resume: str | None, gates: "Gates", output: Output, reports: Sequence[Output]) -> None:
     from spanlab.experiments.comparing import run_comparison
 
     asked = replace(asked, judge=os.environ.get("SPANLAB_JUDGE"))
-    with watched("compare", gates, output, **limits) as setting:
-        plan = _plan(_as_before(asked, setting.store, resume) if resume else asked, setting.limits.concurrency)
-        result = run_comparison(plan, setting, resume)
+    if resume:
+        asked = _as_before(asked, resume)
+        gates = gates_of(*(getattr(asked, name) for name in GATE_OPTIONS), configured=False)
+    with watched("compare", gates, output, asked.max_cost, asked.concurrency, asked.timeout) as setting:
+        result = run_comparison(_plan(asked, setting.limits.concurrency), setting, resume)
     write_outputs(output, reports, result_writers(result, verbose=output.verbose))
     exit_by(result)
 
 
-def _as_before(asked: Asked, store: "Store", resume: str) -> Asked:
+def _as_before(asked: Asked, resume: str) -> Asked:
     from spanlab.experiments.comparing import resumable_run
+    from spanlab.store import open_store
 
-    before = resumable_run(store, resume).settings.get("options") or {}
-    return replace(asked, **{name: before[name] for name, now in asdict(asked).items() if name in before and not now})
+    with open_store() as store:
+        run = resumable_run(store, resume)
+    before: dict[str, Json] = dict(run.settings.get("options") or {})
+    if run.summary and run.summary.get("stopped") == "cost":
+        before.pop("max_cost", None)  # It is spent, and to resume is to ask for more.
+    not_given = [name for name, now in asdict(asked).items() if not now and type(now) not in (int, float)]
+    return replace(asked, **{name: before[name] for name in not_given if name in before})
 
 
 def _plan(asked: Asked, concurrency: int | None) -> "Plan":

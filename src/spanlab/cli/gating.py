@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 REPORTS = ("html", "json", "junit", "markdown", "csv")
 RUN_FORMATS = ("table", "json", "csv", "junit", "markdown", "html")
+GATE_OPTIONS = ("budget", "baseline", "min_score", "require_all_pass", "save_baseline")
 
 Writer: TypeAlias = Callable[[TextIO], object]
 
@@ -30,20 +31,20 @@ def gate_options(*, configured: bool = False) -> Decorator:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_gates(*args: Any, **options: Any) -> Any:
-            given = [options.pop(n) for n in ("budget", "baseline", "min_score", "require_all_pass", "save_baseline")]
-            return command(*args, gates=_gates(*given, configured=configured), **options)
+            given = [options.pop(n) for n in GATE_OPTIONS]
+            return command(*args, gates=gates_of(*given, configured=configured), **options)
 
         return _GATES(with_gates)
 
     return decorate
 
 
-def _gates(
+def gates_of(
     budget: Sequence[str],
     baseline: str | None,
     min_score: float | None,
     all_pass: bool,
-    save: Path | None,
+    save: Path | str | None,
     *,
     configured: bool,
 ) -> "Gates":
@@ -64,7 +65,7 @@ def _gates(
 
     lowest = config.min_score if min_score is None else min_score
     earlier = None if baseline is None else load_baseline(baseline)
-    return Gates(budgets, earlier, lowest, all_pass or config.require_all_pass, save)
+    return Gates(budgets, earlier, lowest, all_pass or config.require_all_pass, Path(save) if save else None)
 
 
 _GATES = stack(
