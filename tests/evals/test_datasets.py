@@ -100,3 +100,25 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(project, name, content, m
 def test_a_missing_file():
     with pytest.raises(SpanlabError, match=r"Cannot read gone\.csv"):
         load_dataset("gone.csv")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("inputs: b", "'inputs' is given twice"),
+        ("expected_output: no", "YAML reads no as False"),
+        ("expected_output: 010", "YAML reads 010 as 8"),
+        ("expected_output: 12:30", "YAML reads 12:30 as 750"),
+    ],
+)
+def test_yaml_that_would_lose_a_case_or_change_an_answer_is_refused(project, line, cause):
+    (project / "d.yaml").write_text(f"cases:\n- inputs: a\n  {line}\n")
+    with pytest.raises(SpanlabError, match=f"line 3: {cause}"):
+        load_dataset("d.yaml")
+
+
+def test_yaml_with_quotes_flags_and_merges_is_read(project):
+    first = "- &first {inputs: {query: yes, x: [a, a]}, expected_output: 'no'}\n"
+    (project / "d.yaml").write_text(f"cases:\n{first}- {{<<: *first, expected_output: false}}\n")
+    inputs = {"query": True, "x": ["a", "a"]}
+    assert [(c.inputs, c.expected_output) for c in load_dataset("d.yaml").cases] == [(inputs, "no"), (inputs, False)]

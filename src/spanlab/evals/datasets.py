@@ -1,8 +1,9 @@
 """Datasets from pydantic-evals' own YAML and JSON files, and from plain tables."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,9 @@ COLUMNS = {
     "metadata": (),
     "evaluators": (),
 }
+_CASE_DEPTH = 4  # The file, its mapping, the list of cases, and a case.
+_INPUT_OR_ANSWER = {heading for field in ("inputs", "expected_output") for heading in (field, *COLUMNS[field])}
+_NOT_AS_IT_LOOKS = re.compile(r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|0[0-7]+|[1-9]\d*(:[0-5]?\d)+")
 
 
 def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequence[Any] = ()) -> Dataset[Any, Any, Any]:
@@ -101,13 +105,39 @@ def _case(row: Row) -> dict[str, Json]:
 def _parse_yaml(text: str, path: Path) -> Json:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        _check_yaml_size(yaml.parse(text, loader), path)
+        _check_yaml_size(_without_slips(yaml.parse(text, loader), path), path)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SpanlabError(f"{path}{line}: not valid YAML ({error.problem}).") from None
     except (yaml.YAMLError, ValueError) as error:
         raise SpanlabError(f"{path}: not valid YAML ({str(error).splitlines()[0]}).") from None
+
+
+def _without_slips(events: Iterable[Any], path: Path) -> Iterator[Any]:
+    """YAML keeps only the last of a repeated key, and reads no as false, 010 as 8 and 12:30 as 750."""
+    keys: list[set[str | None] | None] = [None]  # For each open mapping. A list has None.
+    waiting: list[str | None] = [None]  # At each level, the key whose value comes next.
+    for event in events:
+        text: Any = getattr(event, "value", None)
+        is_plain = text and event.implicit[0]
+        if (seen := keys[-1]) is not None and not isinstance(event, yaml.CollectionEndEvent):
+            problem = None
+            if (key := waiting[-1]) is None:
+                if text in seen and text not in (None, "<<"):
+                    problem = f"{text[:60]!r} is given twice. Remove one, or start a new case with '- '"
+                seen.add(text)
+            elif is_plain and len(keys) <= _CASE_DEPTH and key in _INPUT_OR_ANSWER and _NOT_AS_IT_LOOKS.fullmatch(text):
+                problem = f"YAML reads {text} as {yaml.safe_load(text)}. Put it in quotes, or write that value"
+            if problem:
+                raise SpanlabError(f"{path}, line {event.start_mark.line + 1}: {problem}.")
+            waiting[-1] = (text or "") if key is None else None
+        if isinstance(event, yaml.CollectionStartEvent):
+            keys.append(set() if isinstance(event, yaml.MappingStartEvent) else None)
+            waiting.append(None)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            del keys[-1], waiting[-1]
+        yield event
 
 
 def _check_yaml_size(events: Any, path: Path) -> None:

@@ -31,6 +31,7 @@ VERDICT_WORDS = {
 # A label belongs to no run's results, but remembers which run it was drawn from.
 _DRAWN_FROM = "labels-of-"
 _RUNS_SEARCHED = 50
+_SHORTEST_ID = 4  # A row's number must not be taken for the start of an id.
 
 
 class Metric(NamedTuple):
@@ -147,7 +148,8 @@ class Labelling:
         for row in read_rows(path, _COLUMNS, required=["id"]):
             if "label" not in row.fields:
                 continue
-            if (named := as_text(row.fields.get("metric")).lstrip("'")) and named != self.metric.name:
+            named = as_text(row.fields.get("metric")).lstrip("'")
+            if named and named.casefold() != self.metric.name.casefold():
                 raise SpanlabError(
                     f"{row.place} is a label for {named}, not {self.metric.name}. Give --metric or --run."
                 )
@@ -163,7 +165,7 @@ class Labelling:
         prefix = given.lower().removeprefix("span:").removeprefix("trace:")
         at = bisect.bisect_left(self._ids, (prefix,))
         found = self._cases.get(given) or {
-            key for name, key in self._ids[at : at + 3] if prefix and name.startswith(prefix)
+            key for name, key in self._ids[at : at + 3] if len(prefix) >= _SHORTEST_ID and name.startswith(prefix)
         }
         if len(found) != 1:
             problem = "matches several items" if found else "is not among the items"
