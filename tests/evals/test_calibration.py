@@ -131,3 +131,31 @@ def test_a_table_of_both_verdicts_needs_no_run(cli, project, yes, no):
 
 def test_with_no_judged_run_it_says_what_to_do(cli):
     assert "spanlab judge" in cli("label").stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "said"),
+    [
+        ({"criterion": "Is large"}, "rubric", "stale, because the judge's rubric changed"),
+        ({"model": "other"}, "model", "stale, because the judge's model or settings changed"),
+        ({}, "chance", "do not show the judge to be better than chance"),
+    ],
+)
+def test_a_report_says_why_it_has_no_corrected_rate(cli, provider, project, change, cause, said):
+    judge_numbers(provider, range(3))
+    label_by_sheet(cli, project, 0)
+    cli("clear", "--yes")
+    run_id = judge_numbers(provider, range(3), **change)
+    with spanlab.open_store() as store:
+        assert store.run(run_id).summary["uncorrected"] == [{"suite": "score", "metric": "Is small", "cause": cause}]
+    (line,) = [line for line in cli("evals", run_id).stdout.splitlines() if "no corrected pass rate" in line]
+    assert said in line
+
+
+def test_a_short_id_is_refused_and_the_metrics_letter_case_is_free(cli, provider, project):
+    judge_numbers(provider, range(1))
+    with spanlab.open_store() as store:
+        span_id = store.spans()[0].span_id
+    for length, exit_code in (1, 1), (8, 0):
+        (project / "labels.csv").write_text(f"id,metric,label\n{span_id[:length]},IS SMALL,pass\n")
+        assert cli("label", "labels.csv").exit_code == exit_code

@@ -1,7 +1,7 @@
 """`spanlab evals`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -78,7 +78,7 @@ def _writers(
     run: Run, store: "Store", scores: Callable[[], Iterator[Score]], rows: int | None, output: Output
 ) -> dict[str, Writer]:
     from spanlab.cli.run_writers import run_writers
-    from spanlab.evals.calibration import corrected_rates
+    from spanlab.evals.calibration import with_corrections
     from spanlab.model.report import RunReport
     from spanlab.reports.runs import SCORE_FIELDS, run_row, write_scores
     from spanlab.reports.tables import write_csv, write_json
@@ -91,7 +91,7 @@ def _writers(
     writers["table"] = lambda file: file.write(f"The run {run.run_id} did not finish.\n")
     summary = run_row(run)
     if run.summary:
-        report = replace(RunReport.from_json(run.summary), corrected=tuple(corrected_rates(store, run.run_id)))
+        report = with_corrections(RunReport.from_json(run.summary), store)
         writers, summary = run_writers(report, store, verbose=output.verbose), run.summary | report.as_json()
 
     def table(file: TextIO) -> None:

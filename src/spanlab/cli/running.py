@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -67,6 +67,7 @@ class Invocation:
         for file in source.files() if self.output.verbose else ():
             self.output.say(f"Suite file {file}")
         with load_suites(source) as loaded, planned(loaded, choices, self.scoring) as plans:
+            self.gates = replace(self.gates, unrun=loaded.unrun)
             self.run(plans, choices.data_folder)
 
     def run(self, plans: Sequence[Plan], data_folder: Path | None = None) -> None:

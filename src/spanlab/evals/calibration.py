@@ -19,6 +19,7 @@ from spanlab.evals.labels import (
 from spanlab.evals.rows import read_rows
 from spanlab.model import Score, SpanlabError, as_text
 from spanlab.model.calibration import Calibration, CorrectedRate, Disagreement
+from spanlab.model.report import RunReport
 from spanlab.stats import Confusion, carried_over_rate, corrected_rate
 from spanlab.store import Store
 
@@ -48,8 +49,14 @@ def calibrate(store: Store, run_id: str) -> list[Calibration]:
     return found + [Calibration(metric.suite, metric.name, stale="rubric") for metric in gone]
 
 
-def corrected_rates(store: Store, run_id: str) -> list[CorrectedRate]:
-    return [rate for calibration in calibrate(store, run_id) for rate in calibration.corrected]
+def with_corrections(report: RunReport, store: Store) -> RunReport:
+    """Each judge that has labels gets its corrected rate, or the reason why it has none."""
+    found = calibrate(store, report.run_id)
+    return replace(
+        report,
+        corrected=tuple(rate for one in found for rate in one.corrected),
+        uncorrected=tuple(one.uncorrected for one in found if not one.corrected),
+    )
 
 
 def calibrate_file(path: Path) -> Calibration:

@@ -18,6 +18,7 @@ from pydantic_evals.evaluators import EvaluationReason, Evaluator, FunctionEvalu
 from spanlab.evals.bridge import SpanContext
 from spanlab.evals.evaluator import AnyEvaluator, Metric, ScoringEvaluator, Skip, evaluator_name, metric
 from spanlab.evals.fingerprint import fingerprint
+from spanlab.evals.nested import Report, discarded, not_passed, verdict_of_report
 from spanlab.model import ConfigError, Score, SpanlabError, UsageError
 
 UPSTREAM_JUDGES = (upstream.LLMJudge, upstream.GEval, upstream.StructuredJudge)
@@ -89,17 +90,22 @@ class Check:
 
     def start(self, ctx: SpanContext) -> Findings | Awaitable[Findings]:
         """Raises only what should stop the whole run."""
+        reports: list[Report] = []
+        token = not_passed.set(reports)
         try:
             result = self._call(ctx)
             if type(result) is not bool and inspect.isawaitable(result):
-                return self._finish(result, ctx)
-            return self._read(result, ctx)
+                return self._finish(result, ctx, reports)
+            return self._read(result, ctx, reports)
         except BaseException as error:
             return self._caught(error)
+        finally:
+            not_passed.reset(token)
 
-    async def _finish(self, pending: Awaitable[object], ctx: SpanContext) -> Findings:
+    async def _finish(self, pending: Awaitable[object], ctx: SpanContext, reports: list[Report]) -> Findings:
+        not_passed.set(reports)  # This task has a context of its own, which ends with it.
         try:
-            return self._read(await pending, ctx)
+            return self._read(await pending, ctx, reports)
         except BaseException as error:
             return self._caught(error)
 
@@ -115,13 +121,19 @@ class Check:
             return [Finding(self.name, 0.0, False, reason=line or "An assertion failed.")]
         return [Finding(self.name, error=describe_error(error))]
 
-    def _read(self, result: object, ctx: SpanContext) -> Findings:
+    def _read(self, result: object, ctx: SpanContext, reports: list[Report]) -> Findings:
         if result is None:
             found = [self._without_result]
         elif type(result) is not bool and isinstance(result, Mapping):
             found = [self._one(str(name), value) for name, value in result.items()]
         else:
             found = [self._one(self.name, result)]
+        if reports and (ignored := discarded(reports)):
+            # It takes the place of a pass or of no result. Beside labels alone, it is a finding of its own.
+            kept = [one for one in found if not (one.passed or result is None)]
+            names = [one.name for one in found if one not in kept]
+            names = names or ([] if any(one.passed is False or one.error for one in kept) else [self.name])
+            found = [*kept, *(self._of_score(name, ignored) for name in names)]
         if self._needs_whole_trace and found[0].passed and (gaps := set(ctx.trace.gaps) - {"unknown usage"}):
             return [
                 Finding(self.name, error=f"The trace has gaps ({', '.join(sorted(gaps))}), so calls may be missing.")
@@ -143,6 +155,9 @@ class Check:
                 return Finding(name, 0.0, False, reason=reason or "It returned an empty string.")
             return Finding(name, label=value, reason=reason)
         if not isinstance(value, Real):
+            if isinstance(value, Report):
+                verdict = self._of_score(name, verdict_of_report(value))
+                return verdict._replace(reason=reason or verdict.reason)
             return Finding(name, error=f"It returned {type(value).__name__}. Return a bool, a number or a label.")
         number = float(value)
         if not self._low - 1e-9 <= number <= self._high + 1e-9:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from spanlab.evals.evaluator import AnyEvaluator
 from spanlab.evals.expectations_base import path_of
+from spanlab.evals.nested import watched
 from spanlab.evals.scorer import scores_of
 from spanlab.model import Score, Span, Trace, UsageError
 from spanlab.model.printing import printable
@@ -52,4 +53,4 @@ def evaluate(trace: Trace | Span, *expectations: AnyEvaluator | Iterable[AnyEval
     checks = [check for given in expectations for check in (given if isinstance(given, Iterable) else [given])]
     if not checks:
         raise UsageError("evaluate() needs at least one expectation.")
-    return Evaluation(scores_of(trace, checks), trace)
+    return watched(Evaluation(scores_of(trace, checks), trace))

@@ -21,6 +21,8 @@ class Gates:
     min_score: float | None = None
     require_all_pass: bool = False
     save_baseline: Path | None = None
+    unrun: tuple[str, ...] = ()
+    """Test functions that have no `@case`. They need no gate to fail the run."""
 
     def __bool__(self) -> bool:
         return bool(self.budgets or self.baseline or self.min_score is not None or self.require_all_pass)
@@ -42,8 +44,10 @@ class Gates:
         `recorded` stands in for the baseline in relative budgets when none was given.
         `ledger` has the totals of tallies whose items may overlap.
         """
+        advice = "Give each an @case, or move it to a file for pytest"
+        unrun = [GateResult("not run", False, f"no @case on {_some(self.unrun)}. {advice}")] if self.unrun else []
         if not self:
-            return ()
+            return tuple(unrun)
         figures = figures_of(list(tallies.values()), ledger)
         against = self.baseline or (Snapshot.of(recorded) if recorded else None)
         results = []
@@ -55,7 +59,7 @@ class Gates:
             results.append(_all_pass(tallies))
         if self.baseline:
             results.append(_against_baseline(Snapshot.of(tallies), self.baseline))
-        return (*results, *_coverage(tallies))
+        return (*results, *_coverage(tallies), *unrun)
 
     def save(self, snapshot: Snapshot, tallies: Mapping[str, Tally], results: Sequence[GateResult]) -> str | None:
         """Write the baseline file, if one was asked for and this run is fit to be one. Returns what to tell."""

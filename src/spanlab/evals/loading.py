@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from spanlab.config import home_folder, load_config
 from spanlab.config.files import is_ours, project_folders
 from spanlab.evals.checks import describe_error
+from spanlab.evals.left_out import tests_without_case
 from spanlab.evals.sources import is_project_module
 from spanlab.model import ConfigError, NoSuitesError, UsageError
 
@@ -64,6 +65,8 @@ class Loaded:
     suites: Sequence["Suite"]
     metrics: dict[str, Any] = field(default_factory=dict)
     """What the files in the metrics folder define, by name."""
+    unrun: tuple[str, ...] = ()
+    """Test functions that belong to no suite."""
 
 
 @contextmanager
@@ -78,15 +81,21 @@ def load_suites(source: SuiteSource) -> Iterator[Loaded]:
     with _importable(source.folder, source.folder.parent, metrics_folder, metrics_folder.parent):
         token = collected.set(made)
         try:
-            for file in source.files():
-                _execute(file, source.folder)
+            modules = {file: _execute(file, source.folder) for file in source.files()}
             metrics = {name: value for file in _python_files(metrics_folder) for name, value in _public(file, source)}
         finally:
             collected.reset(token)
+        # In a folder, a file with no suite and no case is pytest's own.
+        homes = {source.path, *(suite.file for suite in made)}
+        homes |= {Path(test.place[0]) for suite in made for test in suite.tests if test.place}
+        unrun = tuple(name for file in modules if file in homes for name in tests_without_case(modules[file], made))
+        if unrun and not made:
+            advice = "Make a Suite(...) and give each an @case, or run them with pytest."
+            raise NoSuitesError(f"No suites found in {source.path}, so its test functions were not run. {advice}")
         if not made:
             advice = "Make one with Suite(...)" if source.path.is_file() else "Give --suites-path"
             raise NoSuitesError(f"No suites found in {source.path}. {advice}, or run `spanlab init` for a starter.")
-        yield Loaded(source, _distinct(made), metrics)
+        yield Loaded(source, _distinct(made), metrics, unrun)
 
 
 def load_function(reference: str) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ from spanlab.evals.checks import Check
 from spanlab.evals.datasets import load_dataset
 from spanlab.evals.evaluator import AnyEvaluator, Skip
 from spanlab.evals.items import Item, Scored, stored_batches
+from spanlab.evals.left_out import report_evaluator_notes
 from spanlab.evals.runner import Job, Runner, Variant, case_names
 from spanlab.evals.scorer import Offload, Scorer, Scoring
 from spanlab.evals.suite import Suite, Test
@@ -58,6 +59,7 @@ class StoredPlan:
     batch_size: int | None = None
     offload: Offload | None = None
     rules: Mapping[str, CaseRule] | None = None
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.scorer = Scorer(self.evaluators, replace(self.scoring, suite=self.name), self.offload)
@@ -121,6 +123,7 @@ class TaskPlan:
             tests = [test if test.case.evaluators else _against_expected(test, suite) for test in tests]
         scoring = replace(scoring, suite=suite.name, concurrency=suite.concurrency or scoring.concurrency)
         self.name = suite.name
+        self.notes = report_evaluator_notes(dataset)
         self._runner = Runner(evaluators, scoring, timeout=suite.timeout)
         self._variant = Variant(suite.name, suite.task, tags=words(suite.tags))
         self._cases: list[tuple[str, AnyCase, int]] = []

@@ -4,13 +4,13 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spanlab.config import private_folder, store_folder
 from spanlab.evals.baseline import Snapshot
-from spanlab.evals.calibration import corrected_rates
+from spanlab.evals.calibration import with_corrections
 from spanlab.evals.gates import Gates, failed_tests
 from spanlab.evals.tally import Ledger, Tally, mean_known
 from spanlab.exporters.dataset_files import replacing
@@ -36,7 +36,9 @@ class RunLog:
         if self.store:
             self.store.save_run(Run(self.run_id, self.kind, self.started_ns))
 
-    def finish(self, tallies: Mapping[str, Tally], gates: Gates, ledger: Ledger | None = None) -> RunReport:
+    def finish(
+        self, tallies: Mapping[str, Tally], gates: Gates, ledger: Ledger | None = None, notes: Sequence[str] = ()
+    ) -> RunReport:
         suites = {name: tally.report() for name, tally in tallies.items()}
         snapshot = Snapshot.of(tallies, self.run_id)
         report = RunReport(
@@ -51,8 +53,9 @@ class RunLog:
             trend=self._trend(snapshot),
             gates=(*gates.check(tallies, ledger=ledger), *(() if gates.require_all_pass else failed_tests(tallies))),
             suites=suites,
-            corrected=tuple(corrected_rates(self.store, self.run_id)) if self.store else (),
+            notes=tuple(dict.fromkeys(notes)),
         )
+        report = with_corrections(report, self.store) if self.store else report
         held = all(gate.passed for gate in report.gates)
         report = replace(report, passed=held and report.scored > 0 and report.errors == 0)
         if self.store:

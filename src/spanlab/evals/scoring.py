@@ -8,6 +8,7 @@ from dataclasses import replace
 from spanlab.evals.evaluator import AnyEvaluator
 from spanlab.evals.gates import Gates
 from spanlab.evals.items import SPANS_A_BATCH, Item
+from spanlab.evals.nested import watched
 from spanlab.evals.runs import RunLog
 from spanlab.evals.scorer import Scorer, Scoring
 from spanlab.evals.tally import Tally
@@ -51,7 +52,7 @@ def score(
             tally.add(scored)
             found[scored.item] = scored.scores
         report = log.finish({name: tally}, Gates(require_all_pass=True))
-        return replace(report, scores=tuple(one for scores in found.values() for one in scores))
+        return watched(replace(report, scores=tuple(one for scores in found.values() for one in scores)))
 
 
 def _trace_finder(store: Store | None, spans: Sequence[Span]) -> Callable[[str], Trace | None]:

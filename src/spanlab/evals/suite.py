@@ -180,6 +180,8 @@ def _assertions(function: Callable[..., Any]) -> Callable[[EvaluatorContext], An
     for step, following in pairwise(dis.get_instructions(inspect.unwrap(function))):
         if step.opname in _COMPARISONS and following.opname == "POP_TOP":
             raise UsageError(f"{function.__name__} makes a comparison and ignores it. Put `assert` before it.")
+        if (step.opname, step.argval, following.opname) == ("LOAD_ATTR", "passed", "POP_TOP"):
+            raise UsageError(f"{function.__name__} reads `.passed` and ignores it. Put `assert` before it.")
 
     def assertions(ctx: EvaluatorContext) -> Any:
         return function(**{name: _BY_NAME[name](ctx) if name in _BY_NAME else ctx.output for name in wanted})

@@ -83,7 +83,7 @@ def run_plans(plans: Sequence[Plan], log: RunLog, gates: Gates, watch: Watch) ->
                 tallies[plan.name].add(scored)
                 if ledger:
                     ledger.add(scored)
-    return log.finish(tallies, gates, ledger)
+    return log.finish(tallies, gates, ledger, [note for plan in plans for note in plan.notes])
 
 
 def _chosen(suites: Sequence[Suite], choices: Choices) -> list[Suite]:

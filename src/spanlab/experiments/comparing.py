@@ -15,6 +15,7 @@ from spanlab.evals.evaluator import AnyEvaluator
 from spanlab.evals.fingerprint import digest
 from spanlab.evals.judge import Judge
 from spanlab.evals.judge_evidence import shown
+from spanlab.evals.left_out import report_evaluator_notes
 from spanlab.evals.runner import case_names
 from spanlab.experiments import standings, wording
 from spanlab.experiments.contest import Contest, winner_of
@@ -107,7 +108,7 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
             contest.add(run.attempt.variant, run.attempt.case, run.score)
         if experiment.spending.capped:
             break
-    return experiment.finish(_result(experiment, contest))
+    return experiment.finish(_result(experiment, contest, report_evaluator_notes(dataset)))
 
 
 def judges_for(
@@ -147,14 +148,14 @@ def _names_a_file(text: str) -> bool:
     )
 
 
-def _result(experiment: Experiment, contest: Contest) -> Result:
+def _result(experiment: Experiment, contest: Contest, left_out: Sequence[str]) -> Result:
     order = {name: index for index, name in enumerate(experiment.cases)}
     runs = sorted(experiment.runs, key=lambda run: (order[run.attempt.case], run.attempt.variant, run.attempt.repeat))
     runs = standings.like_for_like(runs)
     differences, report, spending = contest.differences(), experiment.report(), experiment.spending
     rows, pairs = standings.variant_results(contest, runs), standings.contrasts(contest, differences)
     winner = winner_of(contest, differences)
-    notes = list(wording.notes(contest, rows, runs))
+    notes = [*wording.notes(contest, rows, runs), *left_out]
     if spending.capped:
         notes.insert(0, f"{wording.capped(len(runs), contest.runs_planned)} --resume {report.run_id} carries on.")
     return Result(

@@ -20,6 +20,16 @@ class CorrectedRate:
 
 
 @dataclass(frozen=True, slots=True)
+class Uncorrected:
+    """A judge that has labels, and still no corrected rate."""
+
+    suite: str | None
+    metric: str
+    cause: Literal["model", "rubric", "chance"]
+    """What changed since the labels were made, or that they do not show the judge to be better than chance."""
+
+
+@dataclass(frozen=True, slots=True)
 class Disagreement:
     item: str
     judge: bool
@@ -53,3 +63,8 @@ class Calibration:
     true_fail: int = 0
     corrected: tuple[CorrectedRate, ...] = ()
     disagreements: tuple[Disagreement, ...] = ()
+
+    @property
+    def uncorrected(self) -> Uncorrected:
+        """Why `corrected` is empty, if it is."""
+        return Uncorrected(self.suite, self.metric, self.stale or "chance")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Literal, TypeAlias, TypeVar
 
-from spanlab.model.calibration import CorrectedRate
+from spanlab.model.calibration import CorrectedRate, Uncorrected
 from spanlab.model.results import Score
 from spanlab.model.values import Json
 
@@ -144,6 +144,9 @@ class RunReport:
     suites: Mapping[str, SuiteReport] = field(default_factory=dict)
     corrected: tuple[CorrectedRate, ...] = ()
     """Judges' pass rates, corrected by people's labels."""
+    uncorrected: tuple[Uncorrected, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the run left out, in sentences."""
     scores: tuple[Score, ...] = field(default=(), repr=False)
     """Every score, from `spanlab.score` only. It is no part of the JSON report."""
 
@@ -172,6 +175,7 @@ class RunReport:
             trend=trend and _build(Trend, trend, changes=tuple(_build(Change, one) for one in trend["changes"])),
             gates=tuple(_build(GateResult, gate) for gate in document["gates"]),
             corrected=tuple(_build(CorrectedRate, rate) for rate in document.get("corrected", ())),
+            uncorrected=tuple(_build(Uncorrected, one) for one in document.get("uncorrected", ())),
             suites={name: _suite(suite) for name, suite in document["suites"].items()},
         )
 

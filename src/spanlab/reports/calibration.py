@@ -6,7 +6,7 @@ from typing import TextIO
 import click
 
 from spanlab.model.calibration import Calibration
-from spanlab.reports.run_words import corrected_text, percent, score_text
+from spanlab.reports.run_words import corrected_text, percent, score_text, uncorrected_text
 from spanlab.reports.tables import write_table
 from spanlab.reports.text import counted, number, one_line, printable
 
@@ -28,6 +28,8 @@ def write_calibrations(file: TextIO, calibrations: Sequence[Calibration], *, ver
         write_table(file, ["", "People passed", "People failed"], rows)
         for rate in one.corrected:
             click.echo(f"\n{one_line(corrected_text(rate), 1000)}", file)
+        if one.suite and not one.corrected:
+            click.echo(f"\n{one_line(uncorrected_text(one.uncorrected), 1000)}.", file)
         shown = one.disagreements[: None if verbose else _DISAGREEMENTS_SHOWN]
         if shown:
             click.echo(f"\n{counted(len(one.disagreements), 'disagreement')}:", file)
@@ -42,10 +44,7 @@ def write_calibrations(file: TextIO, calibrations: Sequence[Calibration], *, ver
 
 
 def stale_text(one: Calibration) -> str:
-    changed = "rubric" if one.stale == "rubric" else "model or settings"
-    return (
-        f"The calibration of {_name(one)} is stale, because the judge's {changed} changed. Run `spanlab label` again."
-    )
+    return one_line(uncorrected_text(one.uncorrected), 1000) + "."
 
 
 def _name(one: Calibration) -> str:

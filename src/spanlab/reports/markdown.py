@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from spanlab.model.report import GateResult, RunReport
-from spanlab.reports.run_words import corrected_text, failure_text, pass_rate_text, score_text, trend_text, verdict_text
+from spanlab.reports.run_words import failure_text, pass_rate_text, remarks, score_text, trend_text, verdict_text
 from spanlab.reports.text import counted, one_line
 
 _MOST_FAILURES = 40
@@ -36,7 +36,7 @@ def run_markdown(report: RunReport) -> str:
     if len(metrics) > len(rows):
         blocks.append(f"{counted(len(metrics) - len(rows), 'more metric')} are in the JSON report.")
     blocks += [f"{escaped(name)} selected nothing." for name, suite in report.suites.items() if not suite.items]
-    blocks += [escaped(line) + "." for line in (*map(corrected_text, report.corrected), trend_text(report)) if line]
+    blocks += [escaped(line) + "." for line in (*remarks(report), trend_text(report)) if line]
     if report.gates:
         blocks.append(gates_markdown(report.gates))
     if failures := [(f"{s}/{name}", f.item, failure_text(f)) for s, name, m in metrics for f in m.failures[:5]]:

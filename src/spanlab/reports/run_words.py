@@ -1,6 +1,6 @@
 """The phrases that every report of a run shares."""
 
-from spanlab.model.calibration import CorrectedRate
+from spanlab.model.calibration import CorrectedRate, Uncorrected
 from spanlab.model.report import CaseReport, Change, Failure, MetricReport, RunReport
 from spanlab.reports.text import UNKNOWN, counted, one_line
 
@@ -48,6 +48,22 @@ def corrected_text(rate: CorrectedRate) -> str:
     name = "/".join(dict.fromkeys(filter(None, [rate.suite, rate.variant, rate.metric])))
     corrected = f"corrected by {labels}, {percent(rate.rate)} ({low}–{high})"
     return f"{name}: the judge passes {percent(rate.judge_rate)}; {corrected}"
+
+
+def uncorrected_text(one: Uncorrected) -> str:
+    name = "/".join(dict.fromkeys(filter(None, [one.suite, one.metric])))
+    why = {
+        "rubric": "its calibration is stale, because the judge's rubric changed",
+        "model": "its calibration is stale, because the judge's model or settings changed",
+        "chance": "its labels are of other items, and do not show the judge to be better than chance",
+    }
+    return f"{name} has no corrected pass rate: {why[one.cause]}. Run `spanlab label` again"
+
+
+def remarks(report: RunReport) -> list[str]:
+    """The lines under a run's table, without their full stops."""
+    notes = (note.removesuffix(".") for note in report.notes)
+    return [*map(corrected_text, report.corrected), *map(uncorrected_text, report.uncorrected), *notes]
 
 
 def trend_text(report: RunReport) -> str | None:

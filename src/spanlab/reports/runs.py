@@ -46,7 +46,7 @@ def write_run(file: TextIO, report: RunReport, *, verbose: bool = False) -> None
     click.echo(file=file)
     _write_block(file, (line for suite in report.suites.items() for line in _notes(*suite, verbose=verbose)))
     _write_block(file, gate_lines(report.gates))
-    for line in (*map(words.corrected_text, report.corrected), words.trend_text(report)):
+    for line in (*words.remarks(report), words.trend_text(report)):
         if line:
             click.echo(one_line(line, 1000) + ".", file)
     facts = [counted(report.items, "item"), f"overall score {words.score_text(report.overall_score)}"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 from starlette.responses import Response
 
-from spanlab.evals.calibration import corrected_rates
+from spanlab.evals.calibration import with_corrections
 from spanlab.model import Run, Score, SpanlabError
 from spanlab.model.comparison import Comparison, scored_run
 from spanlab.model.report import MetricReport, RunReport
@@ -55,7 +55,7 @@ def run(store: Store, query: Query) -> Response:
     attempts = store.attempts(found.run_id)
     unexplained = {score.trace_id for score in listed.rows} - {attempt.trace_id for attempt in attempts}
     traces = store.iter_traces(trace_ids=filter(None, unexplained), judges=True)
-    report = replace(report, corrected=tuple(corrected_rates(store, found.run_id))) if judged else report
+    report = with_corrections(report, store) if judged else report
     shown = results(listed.rows, attempts, traces)
     return page("run.html", query, report=report, results=shown, page=listed, judged=judged)
 
