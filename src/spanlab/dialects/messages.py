@@ -26,8 +26,9 @@ def conversation(value: Any) -> tuple[Message, ...]:
 
 def last_text(value: Any, role: str) -> str | None:
     """The last thing that this role wrote. A tool's result is nobody's text, though some formats call it the user's."""
+    others = _NOT[role]
     for item in reversed(_items(value)):
-        if type(item) is dict and item.get("role") in _NOT[role]:
+        if type(item) is dict and item.get("role") in others:
             continue
         if (said := _only_text(item, role)) is not None:
             return said

@@ -12,12 +12,14 @@ from spanlab.dialects.registry import translated
 from spanlab.dialects.values import count, guessed, loaded, number, strings, text
 from spanlab.model import KINDS, NO_USAGE, Attributes, Json, Kind, LogRecord, Message, RawSpan, Span, Usage
 from spanlab.model import attributes as names
+from spanlab.model.building import quick_constructor
 from spanlab.model.raw import STATUS_ERROR
 from spanlab.wire.shapes import first_of
 
 VERSION = 1
 """Raise this whenever a span would be read differently: stores then derive their columns again."""
 
+_new_span, _new_usage = quick_constructor(Span), quick_constructor(Usage)
 _OPERATIONS: dict[str | None, Kind] = {
     "chat": "llm",
     "text_completion": "llm",
@@ -37,6 +39,7 @@ _OPERATIONS: dict[str | None, Kind] = {
 }
 _STEP_NAMES = {"agent": names.AGENT_NAME, "tool": names.TOOL_NAME, "operation": "gen_ai.workflow.name"}
 _SIGNS_OF_A_CALL = (names.PROVIDER, "gen_ai.system", names.INPUT_MESSAGES, names.INPUT_TOKENS, names.RESPONSE_MODEL)
+_CHOICES = "gen_ai.request.choice.count"
 _CONTENT = ("text", "result", "data", "uri")
 _USAGE = [
     (ours, *(f"gen_ai.usage.{name}" for name in older))
@@ -99,17 +102,13 @@ def build_span(raw: RawSpan, logs: Sequence[LogRecord] = ()) -> Span:
         facts["tags"] = tuple(dict.fromkeys(strings(get(names.TAGS)) + strings(get(extra.TAGS))))
     if logs:
         facts["logs"] = tuple(logs)
-    return Span(
-        raw,
-        kind,
-        name,
-        step,
-        error,
-        conversation=_identifier(get(names.CONVERSATION) or get("session.id")),
-        interrupt=interrupt,
-        from_judge=get(names.JUDGE) is True,
-        **facts,
-    )
+    if (conversation := get(names.CONVERSATION) or get("session.id")) is not None:
+        facts["conversation"] = _identifier(conversation)
+    if interrupt is not None:
+        facts["interrupt"] = interrupt
+    if get(names.JUDGE) is True:
+        facts["from_judge"] = True
+    return _new_span(raw, kind, name, step, error, **facts)
 
 
 def _kind(view: Attributes, operation: str | None) -> Kind:
@@ -130,7 +129,7 @@ def _call(view: Attributes, error: str | None) -> dict[str, Any]:
     asked = view[extra.INPUT] if extra.INPUT in view else messages.last_text(get(names.INPUT_MESSAGES), "user")
     reply = get(extra.REPLY)
     if type(reply) is not Message:
-        several = (count(get("gen_ai.request.choice.count")) or 1) > 1
+        several = _CHOICES in view and (count(view[_CHOICES]) or 1) > 1
         reply = messages.reply(get(names.OUTPUT_MESSAGES), choices=several)
     said = reply.text if reply else None
     if said == "" and reply and reply.tool_calls:
@@ -139,15 +138,11 @@ def _call(view: Attributes, error: str | None) -> dict[str, Any]:
         said = get(extra.OUTPUT)
     reasons = strings(get(names.FINISH_REASONS))
     facts = _model(view, _usage(view))
-    facts.update(
-        input=asked,
-        output=said,
-        reply=reply,
-        lazy_prompt=lazy_prompt(view),
-        content_captured=asked is not None or said is not None or _has_other_content(view, reply),
-        response_id=text(get(names.RESPONSE_ID)),
-        finish_reason=reasons[0] if reasons else None,
-    )
+    facts["input"], facts["output"], facts["reply"] = asked, said, reply
+    facts["lazy_prompt"] = lazy_prompt(view)
+    facts["content_captured"] = asked is not None or said is not None or _has_other_content(view, reply)
+    facts["response_id"] = text(get(names.RESPONSE_ID))
+    facts["finish_reason"] = reasons[0] if reasons else None
     if error is not None and (said or names.TIME_TO_FIRST_CHUNK in view):
         facts["partial"] = True
     if (half := get(extra.STREAM_HALF)) in ("request", "result"):
@@ -225,7 +220,7 @@ def _usage(view: Attributes) -> Usage:
     if sent is not None and (cached := (read or 0) + (stored or 0)) > sent:
         # Only an input count that leaves the cache out, as Anthropic's and Bedrock's own do, can be this small.
         sent = count(sent + cached)
-    return Usage(sent, written, read, stored, reasoning)
+    return _new_usage(sent, written, read, stored, reasoning)
 
 
 def _host(address: str | None) -> str | None:

@@ -64,7 +64,7 @@ def decoded(value: Any) -> Json:
     if type(value) is not str:
         return value
     parsed = _parsed(value)
-    if len(value) > 2 * _DEEPEST and value.count("[") + value.count("{") > _DEEPEST:
+    if parsed is not value and len(value) > 2 * _DEEPEST and value.count("[") + value.count("{") > _DEEPEST:
         try:
             orjson.dumps([[[parsed]]])
         except orjson.JSONEncodeError:
@@ -121,6 +121,9 @@ def loaded_object(value: Any) -> Mapping[str, Json]:
 
 
 def _parsed(value: str) -> Json:
+    # JSON that was cut short and lines such as `[INFO] ready` are common, and a parse that fails is slow.
+    if value[:1] in "[{" and not value.rstrip().endswith(("]", "}")):
+        return shown(value)
     try:
         return orjson.loads(value)
     except orjson.JSONDecodeError:

@@ -1,6 +1,6 @@
 """Reads OTLP protobuf requests."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
@@ -13,8 +13,12 @@ from spanlab.formats.problems import FormatError
 from spanlab.formats.protobuf_limits import INVALID, check_elements
 from spanlab.formats.values import INT64_END, MAX_NESTING, NO_SPAN, NO_TRACE, TOO_DEEP, require_ids
 from spanlab.model import Event, Link, LogRecord, RawSpan, Resource, Scope
+from spanlab.model.building import quick_constructor
 
 Request = TypeVar("Request", trace_pb2.TracesData, logs_pb2.LogsData)
+
+_SCALARS = frozenset({"string_value", "bool_value", "int_value", "double_value", "bytes_value"})
+_new_span = quick_constructor(RawSpan)
 
 
 def read_spans(body: bytes, intake: Intake) -> None:
@@ -55,7 +59,7 @@ def _span(given: trace_pb2.Span, resource: Resource, scope: Scope) -> RawSpan:
     require_ids(trace_id, span_id)
     parent_id = _id(given.parent_span_id, 8, "parent_span_id")
     status, events, links = given.status, given.events, given.links
-    return RawSpan(
+    return _new_span(
         trace_id,
         span_id,
         None if parent_id == NO_SPAN else parent_id,
@@ -128,18 +132,21 @@ def _time(time_ns: int) -> int:
     return time_ns
 
 
-def _pairs(given: Iterable[KeyValue], depth: int = 0) -> dict[str, Any]:
+def _pairs(given: Sequence[KeyValue], depth: int = 0) -> dict[str, Any]:
     # Most values are strings or counts, and asking for those outright is quicker than asking which field is set.
-    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value, depth) for pair in given}
+    # A repeated field has no iterator of its own and ends by raising an error, so a slice of it is quicker to walk.
+    return {pair.key: (held := pair.value).string_value or held.int_value or _value(held, depth) for pair in given[:]}
 
 
 def _value(given: AnyValue, depth: int) -> Any:
     kind = given.WhichOneof("value")
+    if kind in _SCALARS:
+        return getattr(given, kind)
     if kind in ("array_value", "kvlist_value"):
         if depth == MAX_NESTING:
             raise FormatError(TOO_DEEP)
         if kind == "kvlist_value":
             return _pairs(given.kvlist_value.values, depth + 1)
-        return [item.string_value or _value(item, depth + 1) for item in given.array_value.values]
-    # A field that ends otherwise, such as an index into a profile's strings, has no meaning in a span.
-    return getattr(given, kind) if kind and kind.endswith("_value") else None
+        return [item.string_value or _value(item, depth + 1) for item in given.array_value.values[:]]
+    # Any other field, such as an index into a profile's strings, has no meaning in a span.
+    return None

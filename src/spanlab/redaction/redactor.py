@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import orjson
 
 from spanlab.model import Batch, Event, Json, Link, LogRecord, RawSpan, Resource, Scope, UsageError
+from spanlab.redaction.cleared import Cleared
 from spanlab.redaction.content import without_content
 from spanlab.redaction.rules import RULES
 from spanlab.redaction.scanning import suspects
@@ -55,8 +56,11 @@ class Redactor:
 
     def _records(self, records: Sequence[Record], text_of: Callable[[Record], Json]) -> list[Record]:
         clean = list(records)
+        cleared = Cleared()
         for start in range(0, len(clean), _SCANNED_TOGETHER):
-            scrubbers = self._scrubbers([text_of(record) for record in clean[start : start + _SCANNED_TOGETHER]])
+            together = clean[start : start + _SCANNED_TOGETHER]
+            scrubbers = self._scrubbers([(text_of(record), cleared.others(record.attributes)) for record in together])
+            cleared.learn(suspect=scrubbers)
             for index, scrubber in scrubbers.items():
                 clean[start + index] = _scrubbed(clean[start + index], scrubber)
         sources: list[Any] = list({id(part): part for r in clean for part in (r.resource, r.scope)}.values())
@@ -93,11 +97,11 @@ def _compiled(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
 
 
 def _span_text(span: RawSpan) -> Json:
-    return span.name, span.attributes, span.status_message, span.trace_state, span.events, span.links
+    return span.name, span.status_message, span.trace_state, span.events, span.links
 
 
 def _log_text(log: LogRecord) -> Json:
-    return log.event_name, log.body, log.attributes, log.severity_text
+    return log.event_name, log.body, log.severity_text
 
 
 def _changed(part: Part, **fields: Any) -> Part:

@@ -11,6 +11,8 @@ from spanlab.server.receiver import Receiver
 from spanlab.store import Store
 from spanlab.web import Access, Guard, run
 
+_KEPT_BYTES = 8 * 2**20
+
 
 def create_app(
     store: Store, access: Access | None = None, *, dashboard: bool = True, receiver: Receiver | None = None
@@ -35,6 +37,9 @@ def serve(
     on_problem: Callable[[str], None] = lambda _: None,
 ) -> int:
     """Runs until Ctrl-C or SIGTERM, and returns the number of spans stored. `on_ready` gets the two addresses."""
+    # glibc hands free memory back to the system after every request, and faults it in again for the next, until it has
+    # seen a block this large freed. The block is never touched, so it costs nothing.
+    bytes(_KEPT_BYTES)
     with ExitStack() as stack:
         receiver = stack.enter_context(closing(Receiver(store, on_problem)))
         grpc_address = None

@@ -16,7 +16,7 @@ _own = threading.local()
 def compress(data: bytes) -> bytes:
     # Setting a compressor up takes longer than compressing a small block, so each thread keeps one.
     if not hasattr(_own, "compressor"):
-        _own.compressor = zstd.ZstdCompressor(level=3)
+        _own.compressor = zstd.ZstdCompressor(level=1)
     packed: bytes = _own.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
     return packed
 

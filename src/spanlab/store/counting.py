@@ -7,7 +7,7 @@ from typing import TypeVar
 from spanlab.model import NO_USAGE, SpanKey, Usage
 from spanlab.pricing import Prices
 from spanlab.store.derive import nano_dollars
-from spanlab.store.matching import Group, Witness, group_calls
+from spanlab.store.matching import Group, Witness, all_separate, group_calls
 from spanlab.store.records import usage_fields
 from spanlab.store.rows import NOTHING, TOTALS, Claim, Count, Row
 
@@ -27,18 +27,22 @@ def count_rows(rows: Iterable[Row], prices: Prices) -> dict[SpanKey, Row]:
 
 def count_calls(rows: Iterable[Row], prices: Prices) -> list[Row]:
     """The model calls and tool executions whose count changes, given these rows."""
-    return [
-        row.with_count(count)
-        for group in group_calls(rows)
-        for row, count in _count_group(group, prices)
-        if count != row.counted
-    ]
+    claimed = [row for row in rows if row.claim and row.claim.source != TOTALS]
+    if all_separate(claimed):
+        counts = [(row, _count_alone(row, prices)) for row in claimed]
+    else:
+        counts = [pair for group in group_calls(claimed) for pair in _count_group(group, prices)]
+    return [row.with_count(count) for row, count in counts if count != row.counted]
+
+
+def _count_alone(row: Row, prices: Prices) -> Count:
+    return _priced(row, row.claim, prices) if row.claim and row.is_call else NOTHING
 
 
 def _count_group(group: Group, prices: Prices) -> Iterator[tuple[Row, Count]]:
     if len(group.members) == 1 and not group.wrappers:
-        row, claim = group.members[0]
-        yield row, _priced(row, claim, prices) if row.is_call else NOTHING
+        row = group.members[0].row
+        yield row, _count_alone(row, prices)
         return
     everyone = _best_first(group.members) + _best_first(group.wrappers)
     keys = tuple(witness.row.key for witness in everyone)
@@ -100,7 +104,7 @@ def _priced(row: Row, claim: Claim, prices: Prices) -> Count:
         )
         cost = nano_dollars(dollars)
     # A call that the provider refused used nothing, so its price is not missing.
-    unpriced = row.is_call and cost is None and (claim.usage.known or row.error is None or claim.partial)
+    unpriced = cost is None and row.is_call and (claim.usage.known or row.error is None or claim.partial)
     return Count(claim.model, claim.response_model, claim.usage, cost, unpriced)
 
 

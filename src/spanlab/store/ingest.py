@@ -33,7 +33,7 @@ def ingest(backend: Backend, batch: Batch, prices: Prices) -> Added:
         entries |= {key: entry_of(raws[key], records) for key, records in logs.items()}
         if held or logs:
             counted = count_rows([entry.row for entry in entries.values()], prices)
-        writer.insert([Entry(counted[key], *entry[1:]) for key, entry in entries.items()])
+        writer.insert([Entry(counted[key], e.raw, e.words, e.preview) for key, e in entries.items()])
 
         changed = list(counted.values())
         if writer.atomic:

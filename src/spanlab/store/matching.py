@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from spanlab.model import SpanKey, Usage
+from spanlab.model import MODEL_CALLS, SpanKey, Usage
 from spanlab.store.rows import TOTALS, Claim, Row
 
 _SECOND = 1_000_000_000
@@ -38,6 +38,15 @@ def reach(row: Row, claim: Claim) -> tuple[int, int]:
     before = STREAM_WAIT + 10 * START_APART if claim.half == "result" else START_APART
     after = row.end_ns + STREAM_WAIT if claim.half == "request" else claim.begin_ns + START_APART
     return claim.begin_ns - before, after
+
+
+def all_separate(rows: Sequence[Row]) -> bool:
+    """True when no two of these rows, which all have claims, can be one call: the usual case, and quick to see."""
+    sources = {(row.kind, row.claim.source) for row in rows if row.claim}
+    if len(sources) > len({kind for kind, _ in sources}):
+        return False
+    calls = [row for row in rows if row.kind in MODEL_CALLS]
+    return {(row.trace_id, row.parent_id) for row in calls}.isdisjoint([(row.trace_id, row.span_id) for row in calls])
 
 
 def group_calls(rows: Iterable[Row]) -> list[Group]:

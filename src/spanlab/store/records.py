@@ -56,20 +56,20 @@ class Encoder:
         return self._heads[key][0]
 
     def _attributes(self, attributes: Attributes) -> dict[str, Any]:
-        longest = self._longest
-        return {
-            name: value if (type(value) is str and len(value) < longest) or type(value) is int else self._value(value)
-            for name, value in attributes.items()
-        }
+        longest, packed = self._longest, {**attributes}
+        for name, value in attributes.items():
+            if len(value) >= longest if type(value) is str else type(value) is not int:
+                packed[name] = self._value(value)
+        return packed
 
     def _value(self, value: Any) -> Any:
         """JSON objects stand for what JSON lacks, so a real mapping is written as a list under `m`."""
         if isinstance(value, str):
             return value if self._pieces is None or len(value) < LONG_TEXT else _cut(value, self._pieces)
-        if isinstance(value, list | tuple):
+        if isinstance(value, float):
+            return value if isfinite(value) else {"f": repr(value)}
+        if isinstance(value, (list, tuple)):
             return [self._value(item) for item in value]
-        if isinstance(value, float) and not isfinite(value):
-            return {"f": repr(value)}
         if isinstance(value, bytes):
             return {"b": self._value(b64encode(value).decode())}
         if isinstance(value, dict):

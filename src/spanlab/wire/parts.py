@@ -15,7 +15,7 @@ def read_parts(content: Json) -> tuple[Part, ...]:
     if content is None:
         return ()
     items = content if isinstance(content, (list, tuple)) else (content,)
-    return tuple(part for item in items if (part := read_part(item)) is not None)
+    return tuple([part for item in items if (part := read_part(item)) is not None])
 
 
 def read_part(value: Json) -> Part | None:
@@ -31,7 +31,7 @@ def read_arguments(value: Json) -> Json:
     """A tool call's arguments as an object. Text that is not a JSON object stays as the model wrote it."""
     if not isinstance(value, str):
         return value
-    if not value.strip():
+    if not value or value.isspace():
         return {}
     parsed = parse_json(value)
     return parsed if isinstance(parsed, dict) else value

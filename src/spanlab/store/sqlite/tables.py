@@ -2,6 +2,8 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple, TypeAlias
 
 import orjson
@@ -56,6 +58,7 @@ _NO_CLAIM = (NULL,) * 5
 _NO_COUNT = (*(NULL,) * 8, 0, NULL, NULL)
 _NOTHING_COUNTED = (*(None,) * 8, 0, None, None)
 _AT_ONCE = 400
+_ROWS_A_STATEMENT = 16
 
 
 def derived_values(row: Row, source_id: Callable[[str], int]) -> Values:
@@ -64,9 +67,19 @@ def derived_values(row: Row, source_id: Callable[[str], int]) -> Values:
     if claim:
         packed = bytearray(pack_claim(claim))
         claimed = source_id(claim.source), claim.process, claim.call_id or NULL, claim.begin_ns, packed
-    described = NULL if row.error is None else row.error, join_tags(row.tags), row.conversation or NULL
-    flags = int(row.from_judge), int(row.paused), int(row.top)
-    return row.kind, row.name, row.step, *described, *flags, row.version, *claimed
+    own = (
+        row.kind,
+        row.name,
+        row.step,
+        NULL if row.error is None else row.error,
+        join_tags(row.tags) if row.tags else "",
+        row.conversation or NULL,
+        1 if row.from_judge else 0,
+        1 if row.paused else 0,
+        1 if row.top else 0,
+        row.version,
+    )
+    return own + claimed
 
 
 def counted_values(count: Count) -> Values:
@@ -114,9 +127,21 @@ def listed(values: Iterable[object]) -> str:
 def select_in(db: sqlite3.Connection, query: str, values: Sequence[Values]) -> Iterator[Values]:
     """Runs a query that reads from `wanted`, a table of these rows whose columns are column1, column2 and so on."""
     for start in range(0, len(values), _AT_ONCE):
-        part = values[start : start + _AT_ONCE]
-        marks = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
-        yield from db.execute(f"WITH wanted AS (VALUES {marks}) {query}", [value for row in part for value in row])
+        marks, parameters = _spelled_out(values[start : start + _AT_ONCE])
+        yield from db.execute(f"WITH wanted AS (VALUES {marks}) {query}", parameters)
+
+
+def insert_rows(db: sqlite3.Connection, table: str, rows: Sequence[Values], at_once: int = _ROWS_A_STATEMENT) -> None:
+    """Many rows to a statement, which opens the table and its indexes once for them all."""
+    for start in range(0, len(rows), at_once):
+        marks, values = _spelled_out(rows[start : start + at_once])
+        # A failure undoes the whole transaction, so OR FAIL spares SQLite a journal for undoing one statement.
+        db.execute(f"INSERT OR FAIL INTO {table} VALUES {marks}", values)
+
+
+def _spelled_out(rows: Sequence[Values]) -> tuple[str, list[Any]]:
+    """What follows VALUES for these rows, and its parameters."""
+    return ",".join([f"({','.join('?' * len(rows[0]))})"] * len(rows)), reduce(iadd, rows, [])
 
 
 def by_key(db: sqlite3.Connection, keys: Collection[SpanKey]) -> list[Values]:

@@ -66,11 +66,12 @@ DESCRIBE_TRACE = """
 def describe_trace(number: int, entries: Sequence[Entry], ids: Iterable[int]) -> Values:
     """The parameters of DESCRIBE_TRACE: what these spans of one trace say about it."""
     rows = [entry.row for entry in entries]
+    numbered = list(zip(rows, ids, strict=False))
     *rank, span_id, root = min(
         (row.parent_id is not None, row.start_ns, 2**63 - row.end_ns, row.span_id, id_)
-        for row, id_ in zip(rows, ids, strict=False)
+        for row, id_ in [pair for pair in numbered if pair[0].parent_id is None] or numbered
     )
-    asked = min(((not e.row.top, e.row.start_ns, e.preview) for e in entries if e.preview), default=None)
+    asked = min([(not e.row.top, e.row.start_ns, e.preview) for e in entries if e.preview], default=None)
     return (
         number,
         bytes.fromhex(rows[0].trace_id),

@@ -13,8 +13,6 @@ from spanlab.store.sqlite import tables, tallies
 from spanlab.store.sqlite.blocks import BlockWriter, PieceReader, read_lines
 from spanlab.store.sqlite.tables import COUNTED, DERIVED, ROW, SPANS, Values, listed, select_in, to_row
 
-_INSERT = f"INSERT INTO span_rows VALUES ({','.join('?' * (7 + len(DERIVED) + len(COUNTED)))})"
-_INDEX = "INSERT INTO search (rowid, words) VALUES (?, ?)"
 _blob = bytearray.fromhex
 
 
@@ -88,16 +86,16 @@ class SQLiteWriter:
                 self._begun.add(trace_id)
             traces.append(tallies.describe_trace(number, members, count(first_id + len(rows))))
             for record_id, (row, raw, text, _) in enumerate(members, first_id + len(rows)):
-                ids = record_id, number, _blob(row.span_id), _blob(row.parent_id) if row.parent_id else tables.NULL
-                derived, counted = tables.derived_values(row, self._source_id), tables.counted_values(row.counted)
-                rows.append((*ids, row.start_ns, row.end_ns - row.start_ns, self._revision, *derived, *counted))
+                parent, start = _blob(row.parent_id) if row.parent_id else tables.NULL, row.start_ns
+                fixed = record_id, number, _blob(row.span_id), parent, start, row.end_ns - start, self._revision
+                rows.append(fixed + tables.derived_values(row, self._source_id) + tables.counted_values(row.counted))
                 words.append((record_id, text))
                 raws.append(raw)
         self._blocks.append(map(Encoder(self._blocks).span, raws), max([raw.start_ns for raw in raws]))
         self._db.executemany(tallies.DESCRIBE_TRACE, traces)
-        self._db.executemany(_INSERT, rows)
+        tables.insert_rows(self._db, "span_rows", rows)
         tallies.tally(self._db, tallies.FROM_ID, first_id, 1, self._revision)
-        self._db.executemany(_INDEX, words)
+        self._index(words)
 
     def insert_logs(self, logs: Sequence[LogRecord]) -> list[LogRecord]:
         new: list[LogRecord] = []
@@ -118,10 +116,14 @@ class SQLiteWriter:
             described = tallies.describe_trace(traces[entry.row.trace_id], [entry], [record_id])
             self._db.execute(tallies.DESCRIBE_TRACE, described)
         # The index keeps no text, so a row cannot be replaced. Its new words are added to those it had.
-        self._db.executemany(_INDEX, sorted(zip(ids, [entry.words for entry in entries], strict=True)))
+        self._index(sorted(zip(ids, [entry.words for entry in entries], strict=True)))
 
     def recount(self, rows: Sequence[Row]) -> None:
         self._update(rows, COUNTED, [tables.counted_values(row.counted) for row in rows])
+
+    def _index(self, words: Sequence[tuple[int, str]]) -> None:
+        # Each statement makes a segment of the index, which must later be merged, so there are as few as can be.
+        tables.insert_rows(self._db, "search (rowid, words)", words, at_once=1000)
 
     def _update(self, rows: Sequence[Row], columns: Sequence[str], values: Iterable[Values]) -> list[int]:
         self._alone = False
