@@ -141,4 +141,4 @@ def test_ids_come_from_content_and_equal_rows_stay_apart():
 
     first, second = {"prompt": "a", "output": "b"}, {"prompt": "c", "output": "d"}
     assert len(ids(first, first, second)) == 3
-    assert ids(second, {"output": "b", "prompt": "a"}) < ids(first, first, second)
+    assert ids({"output": "b", "prompt": "a"}, second) < ids(first, first, second)

@@ -6,7 +6,6 @@ import os
 import subprocess
 
 from tests.support.components import npm_folder
-
 from tests.support.gateway import Gateway, stored_spans
 from tests.support.provider import Provider, Turn
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from tests.support.components import SHARED
 
 FOLDER = SHARED / "public" / "traces"

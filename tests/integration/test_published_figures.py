@@ -5,10 +5,10 @@ import json
 import sys
 
 import pytest
-from tests.support.components import SHARED
 
 import spanlab
 from spanlab.evals import Judge
+from tests.support.components import SHARED
 from tests.support.judging import provider_fixture, sections  # noqa: F401
 
 PUBLIC = SHARED / "public"
