@@ -1,7 +1,9 @@
 """Other people's code on the far side: the Collector's receivers in otel-tui, Node's exporters, TLS, a browser."""
 
 import json
+import os
 import shlex
+import signal
 import socket
 import ssl
 import subprocess
@@ -68,12 +70,12 @@ def otel_tui(*options):
             tmux("send-keys", key)
         return tmux("capture-pane", "-p")
 
-    tmux("new-session", "-d", "-x", "250", "-y", "50", shlex.join(map(str, command)))
+    tmux("new-session", "-d", "-x", "250", "-y", "50", "exec " + shlex.join(map(str, command)))
     try:
         assert eventually(lambda: all(map(is_listening, ports.values())))
         yield ports, screen
     finally:
-        tmux("kill-server")
+        os.kill(int(tmux("display-message", "-p", "#{pane_pid}")), signal.SIGKILL)  # it outlives its terminal
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf", "http/json"])

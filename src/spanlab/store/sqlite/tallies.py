@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from struct import Struct
 
 from spanlab.store.rows import Entry
-from spanlab.store.sqlite.tables import Values
+from spanlab.store.sqlite.tables import NULL, Values
 from spanlab.store.totals import HOUR_NS, LONGEST_US, Sums
 
 _OF_ONE_SPAN = (
@@ -65,23 +65,24 @@ DESCRIBE_TRACE = """
 
 def describe_trace(number: int, entries: Sequence[Entry], ids: Iterable[int]) -> Values:
     """The parameters of DESCRIBE_TRACE: what these spans of one trace say about it."""
-    rows = [entry.row for entry in entries]
-    numbered = list(zip(rows, ids, strict=False))
-    *rank, span_id, root = min(
-        (row.parent_id is not None, row.start_ns, 2**63 - row.end_ns, row.span_id, id_)
-        for row, id_ in [pair for pair in numbered if pair[0].parent_id is None] or numbered
-    )
-    asked = min([(not e.row.top, e.row.start_ns, e.preview) for e in entries if e.preview], default=None)
-    return (
-        number,
-        bytes.fromhex(rows[0].trace_id),
-        min([row.start_ns for row in rows]),
-        max([row.end_ns for row in rows]),
-        root,
-        _rank(*rank) + bytes.fromhex(span_id),
-        asked and asked[2],
-        asked and _rank(asked[0], asked[1], 0),
-        min([row.conversation for row in rows if row.conversation], default=None),
-        int(any(row.paused for row in rows)),
-        int(all(row.from_judge for row in rows)),
-    )
+    # One pass, since a program with no agent makes a trace of every span.
+    first = entries[0].row
+    start_ns, end_ns, conversation, paused, from_judge = first.start_ns, first.end_ns, None, False, True
+    root: tuple[bool, int, int, str, int] = (True, 2**63, 0, "", 0)
+    asked: tuple[bool, int, str] | None = None
+    for (row, _, _, preview), record_id in zip(entries, ids, strict=False):
+        if row.start_ns < start_ns:
+            start_ns = row.start_ns
+        if row.end_ns > end_ns:
+            end_ns = row.end_ns
+        if (rank := (row.parent_id is not None, row.start_ns, 2**63 - row.end_ns, row.span_id, record_id)) < root:
+            root = rank
+        if preview and (asked is None or (not row.top, row.start_ns, preview) < asked):
+            asked = not row.top, row.start_ns, preview
+        if row.conversation and (conversation is None or row.conversation < conversation):
+            conversation = row.conversation
+        paused, from_judge = paused or row.paused, from_judge and row.from_judge
+    root_rank = bytearray(_rank(*root[:3])) + bytes.fromhex(root[3])
+    given = (asked[2], bytearray(_rank(asked[0], asked[1], 0))) if asked else (NULL, NULL)
+    times = bytearray.fromhex(first.trace_id), start_ns, end_ns
+    return number, *times, root[4], root_rank, *given, conversation or NULL, int(paused), int(from_judge)
