@@ -18,7 +18,7 @@ from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
 from tests.support.components import free_port, python_with
 from tests.support.usage import usage_of
 
-SPANS, SINGLE_SPANS, ROUNDS = 10_000, 500, 3
+SPANS, SINGLE_SPANS, ROUNDS = 10_000, 500, 5
 SPANLAB = [sys.executable, "-m", "spanlab"]
 HEADERS = {"content-type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
 
