@@ -23,7 +23,9 @@ from spanlab.sdk.clients.stock import turn_off_stock
 from tests.support.model_calls import QUESTION, arguments, resource
 from tests.support.provider import Turn
 
-STOCK = pytest.param("stock", marks=pytest.mark.xfail(strict=True, raises=AssertionError, reason="an upstream fault"))
+# In one case, release 0.61 raises into the caller.
+FAILS = pytest.mark.xfail(strict=True, raises=(AssertionError, AttributeError), reason="an upstream fault")
+STOCK = pytest.param("stock", marks=FAILS)
 
 
 @pytest.fixture(params=[STOCK, "spanlab"])

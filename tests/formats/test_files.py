@@ -83,7 +83,7 @@ def test_a_line_cut_anywhere_costs_only_that_line():
 
 def test_each_kind_of_bad_line_is_named():
     problems = []
-    lines = ["title", LINES[0], '{"a": oops}', '{"level": "info"}', '{"a":' * 5000, LINES[1][:50] + LINES[2], "[1]"]
+    lines = ["title", LINES[0], '{"a": oops}', '{"level": "info"}', '{"a":' * 10**5, LINES[1][:50] + LINES[2], "[1]"]
     assert read("\n".join(lines), problems).spans == [SPANS[0], SPANS[2]]
     assert [line for line, _ in problems] == [1, 3, 4, 5, 6, 7]
     assert [message for _, message in problems[:4]] == [
