@@ -11,6 +11,8 @@ SpanKey: TypeAlias = tuple[str, str]
 """A trace id and a span id. A span id alone is unique only within its trace."""
 
 STATUS_UNSET, STATUS_OK, STATUS_ERROR = 0, 1, 2
+REMOTE_PARENT = 0x300
+"""OTLP's span flags for a parent that is known to be in another process."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias, TypeVar
 
+from spanlab.model.raw import REMOTE_PARENT
 from spanlab.model.span import MODEL_CALLS, Gap, Span
 from spanlab.model.values import Json, iso_time
 
@@ -76,8 +77,7 @@ class Trace:
     @cached_property
     def _outer_parent(self) -> str | None:
         """The id of the parent that is expected to be elsewhere, because the run was started from outside."""
-        remote = 0x300  # OTLP span flags: whether the parent is remote is known, and it is
-        return self.root.parent_id if self.root.raw.flags & remote == remote else None
+        return self.root.parent_id if self.root.raw.flags & REMOTE_PARENT == REMOTE_PARENT else None
 
     @cached_property
     def model_calls(self) -> tuple[Span, ...]:

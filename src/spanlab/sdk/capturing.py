@@ -12,14 +12,13 @@ from opentelemetry.trace import Span as LiveSpan
 from spanlab.exporters.policy import current_redactor
 from spanlab.formats import from_sdk
 from spanlab.model import Batch, Kind, Span, SpanlabError, Trace
+from spanlab.model.raw import REMOTE_PARENT
 from spanlab.sdk.clients import end_open_streams
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.scope import Scope, Sink, Tags, as_tags, current_scope, inside, with_scope
 from spanlab.sdk.setup import trace_clients
 from spanlab.sdk.spans import end_span, record_error, start_span
 from spanlab.sdk.steps import Step
-
-_REMOTE_PARENT = 0x300  # OTLP's span flags for a parent that is known to be elsewhere
 
 
 class Captured:
@@ -42,7 +41,7 @@ class Captured:
         if ended := self._sink.ended[len(self._batch.spans) : self._limit]:
             # The span around the capture is not in it, and must not be taken for a lost parent.
             spans = [
-                replace(raw, flags=raw.flags | _REMOTE_PARENT) if raw.parent_id == self._outer_id else raw
+                replace(raw, flags=raw.flags | REMOTE_PARENT) if raw.parent_id == self._outer_id else raw
                 for raw in current_redactor().batch(from_sdk(ended)).spans
             ]
             self._batch, self._traces = Batch([*self._batch.spans, *spans]), None

@@ -8,13 +8,13 @@ import orjson
 from spanlab import dialects
 from spanlab.model import MODEL_CALLS, NO_USAGE, Json, LogRecord, RawSpan, Resource, Span, as_text
 from spanlab.model.attributes import API
+from spanlab.model.raw import REMOTE_PARENT
 from spanlab.store.rows import NANO, TOTALS, Claim, Entry, Row
 from spanlab.store.search import searchable
 
 PREVIEW_CHARACTERS = 120
 ERROR_CHARACTERS = 300
 _MOST_DOLLARS = 1e6
-_REMOTE_PARENT = 0x300
 _PROCESS_ATTRIBUTES = ("service.name", "service.instance.id", "host.name", "process.pid")
 _last_process: tuple[Resource | None, int] = None, 0
 
@@ -46,7 +46,7 @@ def row_of(span: Span) -> Row:
         span.conversation,
         span.from_judge,
         span.interrupt is not None,
-        raw.parent_id is None or raw.flags & _REMOTE_PARENT == _REMOTE_PARENT,
+        raw.parent_id is None or raw.flags & REMOTE_PARENT == REMOTE_PARENT,
         dialects.VERSION,
         _claim(span),
     )
