@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanlab.evals.budget import FIGURES, parse_budgets
+from spanlab.evals.results.budget import FIGURES, parse_budgets
 from spanlab.model import UsageError
 
 

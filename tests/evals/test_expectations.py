@@ -27,7 +27,7 @@ from spanlab.evals import (
     expect_tool_calls,
     expect_visited,
 )
-from spanlab.evals.checks import Check
+from spanlab.evals.evaluators.checks import Check
 from spanlab.model import UsageError
 from tests.support.provider import Provider, Turn
 from tests.support.shop import SCRIPT, Shop, shop_trace, steps_trace, with_last_span

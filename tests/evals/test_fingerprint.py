@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import pytest
 from pydantic_evals.evaluators import Contains, LLMJudge
 
-from spanlab.evals.evaluator import metric
-from spanlab.evals.fingerprint import digest, fingerprint
+from spanlab.evals.evaluators.evaluator import metric
+from spanlab.evals.evaluators.fingerprint import digest, fingerprint
 from spanlab.model import ConfigError
 
 
@@ -244,7 +244,7 @@ def test_the_fingerprint_is_the_same_in_every_process(project):
         from dataclasses import dataclass
         from pydantic import BaseModel
         from pydantic_evals.evaluators import Evaluator
-        from spanlab.evals.fingerprint import digest
+        from spanlab.evals.evaluators.fingerprint import digest
 
         class Reply(BaseModel):
             text: str

@@ -9,8 +9,8 @@ from pydantic_evals.evaluators import EqualsExpected, ToolCorrectness
 
 import spanlab
 from spanlab.evals import expect_failed
-from spanlab.evals.runner import Job, Runner, Variant, case_names
-from spanlab.evals.scorer import Scoring
+from spanlab.evals.running.runner import Job, Runner, Variant, case_names
+from spanlab.evals.running.scorer import Scoring
 
 
 def jobs(task, *cases, repeats=1):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanlab.evals.verdict_reading import Reading, Scale, read_verdict
+from spanlab.evals.judging.reading import Reading, Scale, read_verdict
 
 TEN = Scale(0, 10)
 

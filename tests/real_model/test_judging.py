@@ -6,7 +6,7 @@ import pytest
 
 import spanlab
 from spanlab.evals import Judge
-from spanlab.evals.verdict_reading import Scale, read_verdict
+from spanlab.evals.judging.reading import Scale, read_verdict
 
 QUESTION = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "What is the capital of France?"}]
 

@@ -5,7 +5,7 @@ import random
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from spanlab.evals.baseline import FORMAT, Sample, Snapshot, SuiteSnapshot
+from spanlab.evals.results.baseline import FORMAT, Sample, Snapshot, SuiteSnapshot
 from spanlab.experiments.contest import Contest, winner_of
 
 NORMAL = NormalDist()

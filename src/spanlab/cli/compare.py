@@ -15,7 +15,7 @@ from spanlab.cli.output import Output
 from spanlab.model import Json, UsageError
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
     from spanlab.experiments.comparing import Plan
 
 _scoring_options = stack(
@@ -139,7 +139,7 @@ def _plan(asked: Asked, concurrency: int | None) -> "Plan":
     from pydantic_evals import Case
 
     from spanlab.evals.datasets import load_dataset
-    from spanlab.evals.loading import load_function
+    from spanlab.evals.suites.loading import load_function
     from spanlab.experiments.command import Command
     from spanlab.experiments.comparing import Plan, dataset_of, judges_for
     from spanlab.experiments.variants import AnyVariant, distinct

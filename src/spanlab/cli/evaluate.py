@@ -12,7 +12,7 @@ from spanlab.cli.output import Output, output_options
 from spanlab.store.selection import Selection
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
 
 _SET_BY_SUITES = ("kind", "name", "model", "errors", "search", "conversation", "judges")
 
@@ -54,8 +54,8 @@ def evaluate(
 ) -> None:
     """Run the suites in evals/, scoring only what is new."""
     from spanlab.cli.running import Invocation
-    from spanlab.evals.loading import SuiteSource
-    from spanlab.evals.suite_runs import Choices
+    from spanlab.evals.suites.loading import SuiteSource
+    from spanlab.evals.suites.suite_runs import Choices
 
     with Invocation("eval", gates, output, reports, force, skip_llm_judge, dry_run, cache_stats) as invocation:
         choices = Choices(suites, selection, data_folder, batch_size, parallel)

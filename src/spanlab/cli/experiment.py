@@ -14,7 +14,7 @@ from spanlab.cli.progress import progress
 from spanlab.reports.text import counted, one_line
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
     from spanlab.experiments.experiment import Setting
     from spanlab.experiments.result import Result
 

@@ -13,7 +13,7 @@ from spanlab.cli.output import Output
 from spanlab.model import ConfigError, UsageError
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
 
 REPORTS = ("html", "json", "junit", "markdown", "csv")
 RUN_FORMATS = ("table", "json", "csv", "junit", "markdown", "html")
@@ -49,7 +49,7 @@ def gates_of(
     configured: bool,
 ) -> "Gates":
     from spanlab.config import Config, load_config
-    from spanlab.evals.budget import parse_budgets
+    from spanlab.evals.results.budget import parse_budgets
 
     config = load_config() if configured else Config()
     budgets = parse_budgets(",".join(budget)) if budget else ()
@@ -60,8 +60,8 @@ def gates_of(
             raise ConfigError(f"{config.path}: {error}") from None
     if min_score is not None and not 0 <= min_score <= 1:
         raise UsageError(f"--min-score runs from 0 to 1, so {min_score:g} could never be right.")
-    from spanlab.evals.baseline import load_baseline
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.baseline import load_baseline
+    from spanlab.evals.results.gates import Gates
 
     lowest = config.min_score if min_score is None else min_score
     earlier = None if baseline is None else load_baseline(baseline)

@@ -58,7 +58,7 @@ def evals(
             return
         run = store.run(run_id)
         if save_baseline:
-            from spanlab.evals.baseline import load_baseline
+            from spanlab.evals.results.baseline import load_baseline
 
             load_baseline(run.run_id).save(save_baseline)
             output.say(f"Wrote {save_baseline}")
@@ -78,7 +78,7 @@ def _writers(
     run: Run, store: "Store", scores: Callable[[], Iterator[Score]], rows: int | None, output: Output
 ) -> dict[str, Writer]:
     from spanlab.cli.run_writers import run_writers
-    from spanlab.evals.calibration import with_corrections
+    from spanlab.evals.calibration.measuring import with_corrections
     from spanlab.model.report import RunReport
     from spanlab.reports.runs import SCORE_FIELDS, run_row, write_scores
     from spanlab.reports.tables import write_csv, write_json

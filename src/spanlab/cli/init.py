@@ -12,7 +12,7 @@ from spanlab.cli.output import say
 @click.option("--force", is_flag=True, help="Replace the files if they exist.")
 def init(judge: str | None, force: bool) -> None:
     """Write a configuration and a starter suite in this folder."""
-    from spanlab.evals.starter import write_starter
+    from spanlab.evals.suites.starter import write_starter
 
     for line in write_starter(Path.cwd(), judge, force=force):
         say(line)

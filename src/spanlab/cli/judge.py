@@ -12,7 +12,7 @@ from spanlab.cli.output import Output, output_options
 from spanlab.store.selection import Selection
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
 
 
 @click.command("judge")
@@ -54,8 +54,8 @@ def judge(
 ) -> None:
     """Have a model score recent spans: model calls, unless --type or --name picks others."""
     from spanlab.cli.running import Invocation
-    from spanlab.evals.judge import Judge
-    from spanlab.evals.plans import StoredPlan
+    from spanlab.evals.judging.judge import Judge
+    from spanlab.evals.suites.plans import StoredPlan
 
     judges = [Judge(one, scale=scale, threshold=threshold, votes=votes) for one in dict.fromkeys(criteria)]
     if not (selection.kinds or selection.name or traces):

@@ -13,7 +13,7 @@ from spanlab.model import SpanlabError, UsageError, as_text
 from spanlab.reports.text import counted, printable
 
 if TYPE_CHECKING:
-    from spanlab.evals.labels import Labelling
+    from spanlab.evals.calibration.labels import Labelling
 
 _run_option = click.option("--run", metavar="RUN", help="This run; by default the latest one with a judge.")
 _file_argument = click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
@@ -38,7 +38,7 @@ def label(file: Path | None, run: str | None, metric: str | None, limit: int | N
 
     It asks in the terminal. Or write the sample with -o, fill in its label column, and give it back as FILE.
     """
-    from spanlab.evals.labels import Labelling
+    from spanlab.evals.calibration.labels import Labelling
     from spanlab.store import open_store
 
     if file and sheet:
@@ -76,7 +76,7 @@ _NOTHING_LEFT = "There is nothing to label: every item has a label, or has been 
 
 def _ask(labelling: "Labelling", limit: int | None) -> int:
     """Each answer is saved as it is given, so that stopping loses none."""
-    from spanlab.evals.prompts import PRESETS
+    from spanlab.evals.judging.prompts import PRESETS
 
     name, count = labelling.metric.name, 0
     if not (sample := list(itertools.islice(labelling.unlabelled(), limit))):
@@ -114,15 +114,15 @@ def calibrate(file: Path | None, run: str | None, output: Output) -> None:
 
     FILE is a table that already has both verdicts, in columns named human and judge.
     """
-    from spanlab.evals import calibration
-    from spanlab.evals.labels import judged_run
+    from spanlab.evals.calibration import measuring
+    from spanlab.evals.calibration.labels import judged_run
     from spanlab.reports.calibration import stale_text, write_calibrations
     from spanlab.reports.tables import write_json
     from spanlab.store import open_store
 
     with open_store() as store:
         run_id = None if file else judged_run(store, run)
-        found = [calibration.calibrate_file(file)] if file else calibration.calibrate(store, run_id or "")
+        found = [measuring.calibrate_file(file)] if file else measuring.calibrate(store, run_id or "")
     if not found:
         raise SpanlabError(f"No judge of run {run_id} has labels. Give some with `spanlab label`.")
     with output.open() as out:

@@ -14,8 +14,8 @@ from spanlab.cli.output import Output, say
 from spanlab.model import SpanlabError, UsageError
 
 if TYPE_CHECKING:
-    from spanlab.evals.evaluator import AnyEvaluator
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.evaluators.evaluator import AnyEvaluator
+    from spanlab.evals.results.gates import Gates
     from spanlab.experiments.experiment import Setting
     from spanlab.experiments.result import Result
 
@@ -115,8 +115,8 @@ def _many(
     setting: "Setting",
     runs: int,
 ) -> "Result":
-    from spanlab.evals.evaluator import evaluator_name
-    from spanlab.evals.loading import load_function
+    from spanlab.evals.evaluators.evaluator import evaluator_name
+    from spanlab.evals.suites.loading import load_function
     from spanlab.experiments import replaying
 
     if not (name := candidate or model):

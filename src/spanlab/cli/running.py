@@ -15,13 +15,13 @@ from spanlab.cli.output import Output, say
 from spanlab.cli.progress import progress
 from spanlab.cli.run_writers import run_writers
 from spanlab.config import load_config
-from spanlab.evals.gates import Gates
-from spanlab.evals.items import Scored
-from spanlab.evals.loading import SuiteSource, load_suites
-from spanlab.evals.plans import Plan, StoredPlan
-from spanlab.evals.runs import RunLog, write_results
-from spanlab.evals.scorer import JUDGE_OFF, Scoring
-from spanlab.evals.suite_runs import Choices, planned, run_plans
+from spanlab.evals.results.gates import Gates
+from spanlab.evals.results.runs import RunLog, write_results
+from spanlab.evals.running.items import Scored
+from spanlab.evals.running.scorer import JUDGE_OFF, Scoring
+from spanlab.evals.suites.loading import SuiteSource, load_suites
+from spanlab.evals.suites.plans import Plan, StoredPlan
+from spanlab.evals.suites.suite_runs import Choices, planned, run_plans
 from spanlab.model import SpanlabError
 from spanlab.model.report import RunReport
 from spanlab.reports.runs import write_forecasts

@@ -12,7 +12,7 @@ from spanlab.cli.options import store_options
 from spanlab.cli.output import Output, output_options
 
 if TYPE_CHECKING:
-    from spanlab.evals.gates import Gates
+    from spanlab.evals.results.gates import Gates
 
 
 @click.group("test")
@@ -41,8 +41,8 @@ def run(
 ) -> None:
     """Run the task on each of FILE's cases, then its assertions and criteria. Any failure exits 5."""
     from spanlab.cli.running import Invocation
-    from spanlab.evals.loading import SuiteSource
-    from spanlab.evals.suite_runs import Choices
+    from spanlab.evals.suites.loading import SuiteSource
+    from spanlab.evals.suites.suite_runs import Choices
 
     with Invocation(
         "test", replace(gates, require_all_pass=True), output, reports, force, skip_llm_judge

@@ -11,8 +11,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_evals import Dataset
 
-from spanlab.evals import expectations, expectations_custom, tool_calls
-from spanlab.evals.judge import Judge
+from spanlab.evals.expectations import answers, steps, tool_calls
+from spanlab.evals.judging.judge import Judge
 from spanlab.evals.rows import JSON_LINES, SHEETS, Row, list_records, name_fields, parse_json, read_rows, read_text
 from spanlab.model import Json, SpanlabError
 
@@ -21,7 +21,7 @@ MAX_VALUES = 20_000_000
 
 EXPECTATIONS = tuple(
     kind
-    for module in (expectations, expectations_custom, tool_calls)
+    for module in (steps, answers, tool_calls)
     for name, kind in vars(module).items()
     if name.startswith("expect_") and name != "expect_that"
 )

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from spanlab.evals.evaluator import AnyEvaluator
-from spanlab.evals.expectations_base import path_of
-from spanlab.evals.nested import watched
-from spanlab.evals.scorer import scores_of
+from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.evaluators.nested import watched
+from spanlab.evals.expectations.base import path_of
+from spanlab.evals.running.scorer import scores_of
 from spanlab.model import Score, Span, Trace, UsageError
 from spanlab.model.printing import printable
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from spanlab.evals.evaluator import AnyEvaluator
-from spanlab.evals.gates import Gates
-from spanlab.evals.items import SPANS_A_BATCH, Item
-from spanlab.evals.nested import watched
-from spanlab.evals.runs import RunLog
-from spanlab.evals.scorer import Scorer, Scoring
-from spanlab.evals.tally import Tally
+from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.evaluators.nested import watched
+from spanlab.evals.results.gates import Gates
+from spanlab.evals.results.runs import RunLog
+from spanlab.evals.results.tally import Tally
+from spanlab.evals.running.items import SPANS_A_BATCH, Item
+from spanlab.evals.running.scorer import Scorer, Scoring
 from spanlab.model import NotFoundError, Score, Span, SpanlabError, Trace, UsageError, batched
 from spanlab.model.report import RunReport
 from spanlab.store import Store, open_store

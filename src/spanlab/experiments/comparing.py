@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 from pydantic_evals import Case, Dataset
 
 from spanlab.evals.datasets import load_dataset
-from spanlab.evals.evaluator import AnyEvaluator
-from spanlab.evals.fingerprint import digest
-from spanlab.evals.judge import Judge
-from spanlab.evals.judge_evidence import shown
-from spanlab.evals.left_out import report_evaluator_notes
-from spanlab.evals.runner import case_names
+from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.evaluators.fingerprint import digest
+from spanlab.evals.judging.evidence import shown
+from spanlab.evals.judging.judge import Judge
+from spanlab.evals.running.runner import case_names
+from spanlab.evals.suites.left_out import report_evaluator_notes
 from spanlab.experiments import standings, wording
 from spanlab.experiments.contest import Contest, winner_of
 from spanlab.experiments.experiment import Experiment, Limits, Setting

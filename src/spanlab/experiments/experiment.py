@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
-from spanlab.evals.baseline import Snapshot
-from spanlab.evals.evaluator import AnyEvaluator
-from spanlab.evals.gates import Gates
-from spanlab.evals.runner import Job, Runner
-from spanlab.evals.runs import RunLog
-from spanlab.evals.scorer import Scoring
-from spanlab.evals.tally import Tally
-from spanlab.evals.tasks import AnyCase
+from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.results.baseline import Snapshot
+from spanlab.evals.results.gates import Gates
+from spanlab.evals.results.runs import RunLog
+from spanlab.evals.results.tally import Tally
+from spanlab.evals.running.runner import Job, Runner
+from spanlab.evals.running.scorer import Scoring
+from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments.command import Command
 from spanlab.experiments.result import Result
 from spanlab.experiments.spending import Spending

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pydantic_core import to_jsonable_python
 from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext
 
-from spanlab.evals.bridge import trace_of
-from spanlab.evals.evaluator import AnyEvaluator, metric
-from spanlab.evals.judge import Judge
-from spanlab.evals.judge_evidence import shown
-from spanlab.evals.prompts import SAME_MEANING
-from spanlab.evals.tool_calls import expect_tool_calls
+from spanlab.evals.evaluators.bridge import trace_of
+from spanlab.evals.evaluators.evaluator import AnyEvaluator, metric
+from spanlab.evals.expectations.tool_calls import expect_tool_calls
+from spanlab.evals.judging.evidence import shown
+from spanlab.evals.judging.judge import Judge
+from spanlab.evals.judging.prompts import SAME_MEANING
 from spanlab.model import Json, SpanlabError, UsageError
 from spanlab.recordings.comparable import canonical, unwrapped
 from spanlab.recordings.differences import diff_lines

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spanlab.evals.loading import load_function
+from spanlab.evals.suites.loading import load_function
 from spanlab.experiments.pin_source import PinnedTest, check_importable, source_of
 from spanlab.exporters.dataset_files import replacing
 from spanlab.exporters.dataset_rows import tool_order_varies

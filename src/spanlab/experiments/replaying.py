@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic_evals import Case
 
 from spanlab.evals.datasets import load_dataset
-from spanlab.evals.evaluator import AnyEvaluator, evaluator_name
-from spanlab.evals.runner import case_names
-from spanlab.evals.tally import Tally
-from spanlab.evals.tasks import AnyCase
+from spanlab.evals.evaluators.evaluator import AnyEvaluator, evaluator_name
+from spanlab.evals.results.tally import Tally
+from spanlab.evals.running.runner import case_names
+from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments import standings, wording
 from spanlab.experiments.experiment import Experiment, Setting
 from spanlab.experiments.matching import recorded_calls

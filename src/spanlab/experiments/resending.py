@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from pydantic_evals import Case
 
-from spanlab.evals.evaluator import AnyEvaluator
-from spanlab.evals.judge_calls import call_model
-from spanlab.evals.judge_evidence import reply_text
+from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.judging.calls import call_model
+from spanlab.evals.judging.evidence import reply_text
 from spanlab.experiments.experiment import Setting
 from spanlab.experiments.replaying import find_recording, redaction_warning, replay
 from spanlab.experiments.result import Result

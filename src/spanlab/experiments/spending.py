@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
-from spanlab.evals.runner import Job
+from spanlab.evals.running.runner import Job
 from spanlab.model import ConfigError, UsageError
 from spanlab.model.comparison import ScoredRun
 from spanlab.model.trace import sum_known

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from spanlab.evals.tally import mean_known
+from spanlab.evals.results.tally import mean_known
 from spanlab.experiments.contest import Contest, beaten_by
 from spanlab.model import Attempt
 from spanlab.model.comparison import Contrast, ScoredRun, VariantResult, scored_run

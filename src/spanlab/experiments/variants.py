@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 from pydantic_ai.models import Model as PydanticModel
 
-from spanlab.evals.judge_calls import call_model
-from spanlab.evals.judge_evidence import shown
-from spanlab.evals.prompts import said
-from spanlab.evals.runner import Variant
-from spanlab.evals.tasks import AnyCase
+from spanlab.evals.judging.calls import call_model
+from spanlab.evals.judging.evidence import shown
+from spanlab.evals.judging.prompts import said
+from spanlab.evals.running.runner import Variant
+from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments.command import Command
 from spanlab.llm import TIMEOUT_S, AnyModel, Model, translate
 from spanlab.model import Json, Message, Prompt, Text, UsageError

@@ -80,7 +80,7 @@ def _finished(result: Any) -> Any:
         return list(result)
     if not (inspect.isawaitable(result) or inspect.isasyncgen(result)):
         return result
-    from spanlab.evals.loop import in_background
+    from spanlab.evals.evaluators.loop import in_background
 
     async def value() -> Any:
         return [item async for item in result] if inspect.isasyncgen(result) else await result

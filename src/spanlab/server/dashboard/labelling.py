@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.responses import Response
 
-from spanlab.evals.calibration import calibrate
-from spanlab.evals.labels import Labelling, judged_run, judged_scores
-from spanlab.evals.prompts import PRESETS
+from spanlab.evals.calibration.labels import Labelling, judged_run, judged_scores
+from spanlab.evals.calibration.measuring import calibrate
+from spanlab.evals.judging.prompts import PRESETS
 from spanlab.model import NotFoundError, Score, UsageError
 from spanlab.server.dashboard.answers import json_answer, page
 from spanlab.server.dashboard.query import Query

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 from starlette.responses import Response
 
-from spanlab.evals.calibration import with_corrections
+from spanlab.evals.calibration.measuring import with_corrections
 from spanlab.model import Run, Score, SpanlabError
 from spanlab.model.comparison import Comparison, scored_run
 from spanlab.model.report import MetricReport, RunReport
@@ -61,7 +61,7 @@ def run(store: Store, query: Query) -> Response:
 
 
 def side_by_side(store: Store, query: Query) -> Response:
-    from spanlab.evals.baseline import Snapshot
+    from spanlab.evals.results.baseline import Snapshot
 
     pair = [store.run(query.required(side)) for side in "ab"]
     if query.flag("sorted"):

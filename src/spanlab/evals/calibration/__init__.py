@@ -1,0 +1,1 @@
+"""People's labels, and a judge measured against them."""

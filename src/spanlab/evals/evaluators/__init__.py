@@ -1,0 +1,1 @@
+"""What an evaluator is, what it is given, and how any function becomes one."""

@@ -1,0 +1,1 @@
+"""The `expect_...` evaluators, which judge a whole run by its trace."""
