@@ -40,6 +40,17 @@ def test_nothing_to_import_is_an_error(cli):
     assert (result.exit_code, result.stderr) == (1, "Error: No spans found in standard input.\n")
 
 
+def test_a_file_of_rows_adds_nothing_twice_after_it_is_edited_or_copied(cli, project):
+    def imported(name, prompts):
+        (project / name).write_text("".join(json.dumps({"prompt": p, "output": "ok"}) + "\n" for p in prompts))
+        return cli("import", name).stderr
+
+    assert imported("rows.jsonl", "abcc") == "Imported 4 spans.\n"
+    assert imported("rows.jsonl", "bccd") == "Imported 1 span. The store already held 3 spans.\n"
+    assert imported("copy.jsonl", "bccd") == "Imported 0 spans. The store already held 4 spans.\n"
+    assert imported("copy.jsonl", "edc") == "Imported 1 span. The store already held 2 spans.\n"
+
+
 def test_equal_rows_in_two_files_are_two_calls_unless_they_have_a_time(cli, project):
     row = {"prompt": "hi", "output": "hello"}
     for day in ("monday", "tuesday"):

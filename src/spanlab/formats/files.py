@@ -9,9 +9,13 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from spanlab.formats.content_ids import ContentIds
+from spanlab.formats.flat import Defaults
 from spanlab.formats.framing import is_protobuf
 from spanlab.formats.intake import Intake
 from spanlab.formats.json_stream import Found, Unread, objects
@@ -32,26 +36,29 @@ def read_batches(
     *,
     on_note: Callable[[Problem], None] = lambda _: None,
     on_progress: Callable[[int], None] = lambda _: None,
+    mark: Callable[[Path | None, bytes], bytes] = lambda _, first_row: first_row,
 ) -> Iterator[Batch]:
     """The spans and log records in a source, not yet redacted.
 
     Each part that cannot be read goes to `on_problem`, and reading carries on; without one, it raises SpanlabError.
     `on_note` hears of what was passed over on purpose, and `on_progress` of each number of bytes read.
+    `mark` says which file it is, from its path and the digest of its first row that has no id and no time.
     """
     report = on_problem or _refuse
     if source == "-":
         source = sys.stdin.buffer
     if not isinstance(source, str | os.PathLike):
         name = "standard input" if source is getattr(sys.stdin, "buffer", None) else getattr(source, "name", "stream")
-        yield from _File(str(name), time.time_ns(), report, on_note, report).batches(source, on_progress)
+        file = _File(str(name), report, on_note, report)
+        yield from file.batches(source, time.time_ns(), partial(mark, None), on_progress)
         return
     # A folder may hold other things beside traces, but a file that was named is expected to hold some.
     on_foreign = on_note if Path(source).is_dir() else report
     for path in files_in(source):
         try:
             with path.open("rb", buffering=0) as stream:
-                file = _File(str(path), max(path.stat().st_mtime_ns, 0), report, on_note, on_foreign)
-                yield from file.batches(stream, on_progress)
+                file = _File(str(path), report, on_note, on_foreign)
+                yield from file.batches(stream, max(path.stat().st_mtime_ns, 0), partial(mark, path), on_progress)
         except OSError as error:
             report(Problem(str(path), None, error.strerror or str(error)))
 
@@ -106,17 +113,18 @@ class _File:
     def __init__(
         self,
         name: str,
-        time_ns: int,
         on_problem: Callable[[Problem], None],
         on_note: Callable[[Problem], None],
         on_foreign: Callable[[Problem], None],
     ) -> None:
-        self._name, self._time_ns = name, time_ns
+        self._name = name
         self._on_problem, self._on_note, self._on_foreign = on_problem, on_note, on_foreign
         self._intake = Intake()
         self._damaged = False
 
-    def batches(self, source: IO[bytes], on_progress: Callable[[int], None]) -> Iterator[Batch]:
+    def batches(
+        self, source: IO[bytes], time_ns: int, mark: Callable[[bytes], bytes], on_progress: Callable[[int], None]
+    ) -> Iterator[Batch]:
         # `read1` returns what a pipe has, where `read` would wait for more and lose it all to Ctrl-C.
         feed = raw = _Feed(getattr(source, "read1", source.read), on_progress)
         stream = io.BufferedReader(feed, _HEAD_BYTES)
@@ -124,12 +132,14 @@ class _File:
             feed = _Feed(gzip.GzipFile(fileobj=stream).read1)
             stream = io.BufferedReader(feed, _HEAD_BYTES)
         intake, held = self._intake, 0
-        for size in self._read(stream):
-            held += size
-            if held >= _BATCH_BYTES or len(intake.spans) + len(intake.logs) >= _BATCH_RECORDS:
-                held = 0
-                if intake.spans or intake.logs:
-                    yield intake.take()
+        with closing(ContentIds(mark)) as ids:
+            # Records with no time of their own keep their order.
+            for size in self._read(stream, Defaults(ids.of, count(time_ns, 1000).__next__)):
+                held += size
+                if held >= _BATCH_BYTES or len(intake.spans) + len(intake.logs) >= _BATCH_RECORDS:
+                    held = 0
+                    if intake.spans or intake.logs:
+                        yield intake.take()
         if intake.spans or intake.logs:
             yield intake.take()
         if raw.interrupted or feed.interrupted:
@@ -139,7 +149,7 @@ class _File:
         if intake.unlinked_logs:
             self._on_note(Problem(self._name, None, f"log records with no span, left out: {intake.unlinked_logs:,}"))
 
-    def _read(self, stream: "io.BufferedReader[_Feed]") -> Iterator[int]:
+    def _read(self, stream: "io.BufferedReader[_Feed]", defaults: Defaults) -> Iterator[int]:
         """Fills the intake, and gives the size of each piece that it has read."""
         head = stream.peek(_HEAD_BYTES)
         if is_protobuf(head):
@@ -149,15 +159,14 @@ class _File:
         if encoding.startswith("utf-8") and b"\0" in head[:16]:
             self._on_foreign(Problem(self._name, None, "no spans found: not JSON or OTLP protobuf, plain or in gzip"))
             return
-        with closing(ShapeReader(self._intake, self._report, self._time_ns)) as reader:
-            try:
-                for item in objects(io.TextIOWrapper(stream, encoding, "surrogateescape")):
-                    reader.read(item)
-                    yield item.size if isinstance(item, Found) else 0
-            except UnicodeError:
-                (self._on_problem if reader.shape else self._on_foreign)(
-                    Problem(self._name, None, f"not valid {encoding} text")
-                )
+        reader = ShapeReader(self._intake, self._report, defaults)
+        try:
+            for item in objects(io.TextIOWrapper(stream, encoding, "surrogateescape")):
+                reader.read(item)
+                yield item.size if isinstance(item, Found) else 0
+        except UnicodeError:
+            report = self._on_problem if reader.shape else self._on_foreign
+            report(Problem(self._name, None, f"not valid {encoding} text"))
         if reader.held and not self._damaged:
             first = reader.held[0]
             reason = first.message if isinstance(first, Unread) else UNKNOWN_SHAPE

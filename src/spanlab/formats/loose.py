@@ -1,10 +1,8 @@
 """Fields of records that follow no specification, where names, ids and times are spelled in many ways."""
 
 import hashlib
-import json
 import math
 import re
-import sqlite3
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -92,32 +90,3 @@ def amount(value: Json, what: str) -> Decimal:
     except (ArithmeticError, ValueError):
         pass
     raise FormatError(f"{what} is not a number in range")
-
-
-class ContentIds:
-    """Ids for records that have none. Equal records in one file are separate calls, so each counts those before it."""
-
-    def __init__(self) -> None:
-        self._first = b""
-        """A file is known by its first record, which stays the same when it is copied, compressed or added to."""
-        self._seen: sqlite3.Connection | None = None
-
-    def of(self, record: dict[str, Json], placed: bool) -> tuple[str, str]:
-        """A record that no time or trace has `placed` is told from an equal one in another file by the file alone."""
-        if self._seen is None:
-            # A database with no name is private, and moves to disk as it grows.
-            self._seen = sqlite3.connect("", check_same_thread=False)
-            self._seen.execute("PRAGMA cache_size = -32000")
-            self._seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
-        digest = hashlib.blake2b(json.dumps(record, sort_keys=True).encode(), digest_size=16).digest()
-        earlier = self._seen.execute("SELECT times FROM seen WHERE digest = ?", (digest,)).fetchone()
-        times = earlier[0] + 1 if earlier else 1
-        self._seen.execute("REPLACE INTO seen VALUES (?, ?)", (digest, times))
-        self._first = self._first or digest
-        origin = b"" if placed else self._first
-        both = hashlib.blake2b(digest + origin + str(times).encode(), digest_size=24).hexdigest()
-        return both[:32], both[32:]
-
-    def close(self) -> None:
-        if self._seen is not None:
-            self._seen.close()

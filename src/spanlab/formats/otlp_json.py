@@ -11,7 +11,6 @@ import orjson
 from spanlab.formats import values
 from spanlab.formats.intake import Intake
 from spanlab.formats.problems import FormatError
-from spanlab.formats.signals import Signal
 from spanlab.formats.values import NO_SPAN, NO_TRACE, items, members, nanoseconds, otlp_id, text, whole
 from spanlab.model import Event, Json, Link, LogRecord, RawSpan, Resource, Scope
 
@@ -24,14 +23,12 @@ _SEVERITY = re.compile("SEVERITY_NUMBER_(TRACE|DEBUG|INFO|WARN|ERROR|FATAL)([234
 _SEVERITIES = {"TRACE": 0, "DEBUG": 4, "INFO": 8, "WARN": 12, "ERROR": 16, "FATAL": 20}
 
 
-def read_request(body: bytes, signal: Signal, intake: Intake) -> None:
+def read_request(body: bytes, intake: Intake) -> None:
     # A parsed list or object takes some thirty times the two bytes that can spell it.
     if len(body) > 2 * _MAX_CONTAINERS and body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS:
         raise FormatError(f"the body has more than {_MAX_CONTAINERS:,} lists and objects")
-    document = members(_parsed(body), "the body")
-    if misplaced := document.keys() & (LOG_KEYS if signal == "traces" else SPAN_KEYS):
-        raise FormatError(f"{misplaced.pop()} does not belong in a request to /v1/{signal}")
-    (read_spans if signal == "traces" else read_logs)(document, intake)
+    if body:
+        read_document(members(_parsed(body), "the body"), intake)
 
 
 def _parsed(body: bytes) -> Json:
@@ -48,12 +45,9 @@ def _parsed(body: bytes) -> Json:
         raise FormatError(f"the body is not valid JSON: {error}") from None
 
 
-def read_spans(document: dict[str, Json], intake: Intake) -> None:
-    """Raises FormatError when the structure around the spans is wrong. A bad span is only rejected."""
+def read_document(document: dict[str, Json], intake: Intake) -> None:
+    """Raises FormatError when the structure around the records is wrong. A bad record is only rejected."""
     _read(document, SPAN_KEYS, ("scopeSpans", "instrumentationLibrarySpans"), "spans", _span, intake)
-
-
-def read_logs(document: dict[str, Json], intake: Intake) -> None:
     _read(document, LOG_KEYS, ("scopeLogs", "instrumentationLibraryLogs"), "logRecords", _log, intake)
 
 
@@ -103,7 +97,7 @@ def _span(given: dict[str, Json], resource: Resource, scope: Scope) -> RawSpan:
     parent_id = otlp_id(get("parentSpanId"), 16, "parentSpanId")
     status, events, links = members(get("status"), "status"), get("events"), get("links")
     attributes, dropped = _attributed(given)
-    return RawSpan(
+    return values.raw_span(
         trace_id,
         span_id,
         None if parent_id == NO_SPAN else parent_id,
@@ -218,6 +212,6 @@ def _number(value: Json, kind: str) -> Any:
         # JavaScript calls 1e21 an integer, and sends it as one.
         if kind == "doubleValue" or (type(value) is float and not (value.is_integer() and abs(value) < 2**63)):
             return float(value)
-        return values.plain(int(value))
+        return values.plain(values.integer(value))
     except (TypeError, ValueError, OverflowError):
         raise FormatError(f"{kind} is not a number") from None

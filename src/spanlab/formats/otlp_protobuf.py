@@ -11,14 +11,12 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from spanlab.formats.intake import Intake
 from spanlab.formats.problems import FormatError
 from spanlab.formats.protobuf_limits import INVALID, check_elements
-from spanlab.formats.values import INT64_END, MAX_NESTING, NO_SPAN, NO_TRACE, TOO_DEEP, require_ids
+from spanlab.formats.values import INT64_END, MAX_NESTING, NO_SPAN, NO_TRACE, TOO_DEEP, raw_span, require_ids
 from spanlab.model import Event, Link, LogRecord, RawSpan, Resource, Scope
-from spanlab.model.building import quick_constructor
 
 Request = TypeVar("Request", trace_pb2.TracesData, logs_pb2.LogsData)
 
 _SCALARS = frozenset({"string_value", "bool_value", "int_value", "double_value", "bytes_value"})
-_new_span = quick_constructor(RawSpan)
 
 
 def read_spans(body: bytes, intake: Intake) -> None:
@@ -59,7 +57,7 @@ def _span(given: trace_pb2.Span, resource: Resource, scope: Scope) -> RawSpan:
     require_ids(trace_id, span_id)
     parent_id = _id(given.parent_span_id, 8, "parent_span_id")
     status, events, links = given.status, given.events, given.links
-    return _new_span(
+    return raw_span(
         trace_id,
         span_id,
         None if parent_id == NO_SPAN else parent_id,

@@ -10,9 +10,8 @@ from opentelemetry.sdk import trace as sdk
 from opentelemetry.sdk.util import BoundedList
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from spanlab.formats.values import INT64_END, plain, plain_attributes
+from spanlab.formats.values import INT64_END, plain, plain_attributes, raw_span
 from spanlab.model import Attributes, Batch, Event, Link, RawSpan, Resource, Scope
-from spanlab.model.building import quick_constructor
 from spanlab.model.raw import NO_SCOPE, STATUS_ERROR
 
 T = TypeVar("T")
@@ -26,7 +25,6 @@ _SDK_STATUSES = {number: code for code, number in _STATUSES.items()}
 
 # The SDK's resources and scopes are immutable and slow to hash. Holding the original keeps its id from being reused.
 _converted: dict[int, tuple[object, Any]] = {}
-_raw_span = quick_constructor(RawSpan)
 
 
 def from_sdk(spans: Sequence[sdk.ReadableSpan]) -> Batch:
@@ -36,7 +34,7 @@ def from_sdk(spans: Sequence[sdk.ReadableSpan]) -> Batch:
 def _span(span: sdk.ReadableSpan, context: api.SpanContext) -> RawSpan:
     parent, status, scope, name = span.parent, span.status, span.instrumentation_scope, span.name
     start = _time(span.start_time)
-    return _raw_span(
+    return raw_span(
         f"{context.trace_id:032x}",
         f"{context.span_id:016x}",
         f"{parent.span_id:016x}" if parent is not None and parent.span_id else None,

@@ -1,12 +1,11 @@
 """Tells each JSON object's shape from its content, and hands it to that shape's reader."""
 
 from collections.abc import Callable
-from itertools import count
 
 from spanlab.formats import flat, jaeger, otlp_json, rows
 from spanlab.formats.intake import Intake
 from spanlab.formats.json_stream import Found, Unread
-from spanlab.formats.loose import ContentIds, Fields
+from spanlab.formats.loose import Fields
 from spanlab.formats.problems import FormatError
 from spanlab.formats.values import TOO_DEEP, items
 from spanlab.model import Json
@@ -23,15 +22,13 @@ class ShapeReader:
     prompt) and another elsewhere (damage). So it is held until the first object of a known shape settles which.
     """
 
-    def __init__(self, intake: Intake, report: Callable[[int, str], None], time_ns: int) -> None:
+    def __init__(self, intake: Intake, report: Callable[[int, str], None], defaults: flat.Defaults) -> None:
         self.shape: str | None = None
         self.held: list[Found | Unread] = []
         self._not_held = 0
         self._intake = intake
         self._report = report
-        self._ids = ContentIds()
-        # Records with no time of their own keep their order.
-        self._defaults = flat.Defaults(self._ids.of, count(time_ns, 1000).__next__)
+        self._defaults = defaults
 
     def read(self, item: Found | Unread) -> None:
         if isinstance(item, Unread):
@@ -52,15 +49,11 @@ class ShapeReader:
         if not known:
             self._foreign(item)
 
-    def close(self) -> None:
-        self._ids.close()
-
     def _object(self, given: dict[str, Json], wrapped: bool = False) -> bool:
         intake = self._intake
         if not _OTLP_KEYS.isdisjoint(given):
             self._settle("otlp")
-            otlp_json.read_spans(given, intake)
-            otlp_json.read_logs(given, intake)
+            otlp_json.read_document(given, intake)
         elif flat.is_console(given):
             self._settle("console")
             self.shape = "console"

@@ -3,10 +3,12 @@
 import binascii
 import json
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from spanlab.formats.problems import FormatError
-from spanlab.model import Json
+from spanlab.model import Json, RawSpan
+from spanlab.model.building import quick_constructor
 
 MAX_NESTING = 30
 """Lists and objects inside one attribute. Protobuf's parsers stop at 100 messages, and an object takes three."""
@@ -17,6 +19,8 @@ TOO_LARGE = f"one record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
 
 INT64_END = 2**63
 NO_TRACE, NO_SPAN = "0" * 32, "0" * 16
+
+raw_span = quick_constructor(RawSpan)
 
 _SCALARS = frozenset({str, bool, float, bytes, type(None)})
 _KINDS = {"UNSPECIFIED": 0, "INTERNAL": 1, "SERVER": 2, "CLIENT": 3, "PRODUCER": 4, "CONSUMER": 5}
@@ -65,12 +69,22 @@ def text(value: Json, what: str) -> str:
     raise FormatError(f"{what} is not a string")
 
 
+def integer(value: Json) -> int:
+    """Protobuf's JSON allows a number or a string, and an exponent in either."""
+    try:
+        return int(value)
+    except ValueError:
+        if not (number := float(value)).is_integer():
+            raise
+        return int(Decimal(value)) if number else 0
+
+
 def whole(value: Json, what: str, end: int = 2**32) -> int:
     """A whole number from zero up to `end`, which JSON may give as a number or as a string."""
     if not value:
         return 0
     try:
-        number = int(value)
+        number = integer(value)
     except (TypeError, ValueError, OverflowError):
         raise FormatError(f"{what} is not a whole number") from None
     if not 0 <= number < end:

@@ -96,7 +96,7 @@ class Receiver:
         intake = Intake()
         try:
             if is_json:
-                otlp_json.read_request(body, signal, intake)
+                otlp_json.read_request(body, intake)
             else:
                 (otlp_protobuf.read_spans if signal == "traces" else otlp_protobuf.read_logs)(body, intake)
         except FormatError as error:
