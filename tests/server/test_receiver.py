@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import grpc
 import pytest
+from google.protobuf import json_format
+from google.rpc.error_details_pb2 import BadRequest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -52,6 +54,11 @@ def post(store, receiver):
         yield post
 
 
+def status_in(response, media_type):
+    assert response.headers["content-type"] == (PROTOBUF if media_type == PROTOBUF else JSON)
+    return Status.FromString(response.content) if media_type == PROTOBUF else json_format.Parse(response.text, Status())
+
+
 def stored(store):
     batches = list(store.iter_batches(Selection()))
     return exactly(record for batch in batches for record in (*batch.spans, *batch.logs))
@@ -70,7 +77,26 @@ def test_spans_and_logs_are_stored_once_and_answered_in_kind(post, store, media_
 
 
 def test_an_empty_request_succeeds(post):
-    assert (post(b"").status_code, post(b"{}", JSON).status_code) == (200, 200)
+    assert [post(b"").status_code, post(b"", JSON).status_code, post(b"{}", JSON).status_code] == [200] * 3
+
+
+def test_json_at_the_other_signals_path_is_not_lost(post, store):
+    logs = [log_of(SPANS[0])]
+    answers = post(to_otlp_json(Batch(logs=logs)), JSON, "traces"), post(to_otlp_json(Batch(SPANS)), JSON, "logs")
+    assert ([answer.json() for answer in answers], stored(store)) == ([{}, {}], exactly(SPANS + logs))
+
+
+def test_unknown_fields_are_ignored_and_integers_may_have_an_exponent(post, store):
+    unknown = {"later": [{"x": 1}]}
+    pair = {"key": "n", "value": {"intValue": "-1.2e3", **unknown}, **unknown}
+    span = {"traceId": "A" * 32, "spanId": "B" * 16, "startTimeUnixNano": "1.800000000000000001e18", **unknown}
+    scoped = {"scope": unknown, "spans": [{**span, "attributes": [pair], "status": unknown}], **unknown}
+    document = {"resourceSpans": [{"resource": unknown, "scopeSpans": [scoped], **unknown}], **unknown}
+    assert post(json.dumps(document), JSON).json() == {}
+    (found,) = store.spans()
+    assert (found.key, found.raw.start_ns, found.attributes) == (("a" * 32, "b" * 16), 18 * 10**17 + 1, {"n": -1200})
+    assert post(field(15, b"later") + protobuf(Batch(SPANS))).content == b""
+    assert store.count() == 4
 
 
 def test_bad_records_are_a_partial_success(post, store):
@@ -97,7 +123,6 @@ def test_a_lone_surrogate_does_not_fail_the_request(post, store):
         (b"{", JSON, "", 400, "not valid JSON"),
         (b"[]", JSON, "", 400, "the body is not an object"),
         (b'{"resourceSpans": 1}', JSON, "", 400, "resourceSpans is not a list"),
-        (b'{"resourceLogs": []}', JSON, "", 400, "does not belong in a request to /v1/traces"),
         (b'{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', JSON, "", 400, "id is missing"),
         pytest.param(b"[" * 100_000, JSON, "", 400, "nested more than 30 levels", id="deep"),
         (b"{}", JSON, "gzip", 400, "not valid gzip"),
@@ -107,8 +132,31 @@ def test_a_lone_surrogate_does_not_fail_the_request(post, store):
 )
 def test_refusals_carry_a_status(post, body, media_type, encoding, status, message):
     response = post(body, media_type, encoding=encoding)
-    said = Status.FromString(response.content).message if media_type == PROTOBUF else response.json()["message"]
+    said = status_in(response, media_type)
+    assert (response.status_code, message in said.message) == (status, True)
+    described = [BadRequest.FromString(detail.value).field_violations[0].description for detail in said.details]
+    assert described == ([said.message] if status == 400 else [])
+
+
+@pytest.mark.parametrize("media_type", WRITERS)
+@pytest.mark.parametrize(
+    ("signal", "headers", "status", "message"),
+    [
+        ("traces", {}, 401, "A token is required"),
+        ("logs", {"host": "other.example"}, 403, "--allow-host"),
+        ("metrics", {"authorization": "Bearer right"}, 404, "OTEL_METRICS_EXPORTER=none"),
+    ],
+)
+def test_a_sender_that_is_turned_away_gets_a_status(store, media_type, signal, headers, status, message):
+    told = []
+    with closing(Receiver(store, told.append)) as receiver:
+        app = create_app(store, Access(token="right"), dashboard=False, receiver=receiver)
+        response = TestClient(app, "http://127.0.0.1").post(
+            f"/v1/{signal}", headers={"content-type": media_type, **headers}
+        )
+    said = status_in(response, media_type).message
     assert (response.status_code, message in said) == (status, True)
+    assert told == ([] if signal == "metrics" else [f"Refused a request ({status}): {said}"])
 
 
 def test_limits_hold_after_decompression(post):
@@ -152,6 +200,7 @@ def test_grpc(receiver, store):
         assert (stored(store), outcomes("right")) == ([], set())
 
         export = channel.unary_unary(f"/{GRPC_SERVICES['traces']}/Export")
+        assert export(b"", metadata=[("authorization", "Bearer right")]) == b""
         for body, code in [(b"\xff", "INVALID_ARGUMENT"), (bytes(MAX_REQUEST_BYTES + 1), "RESOURCE_EXHAUSTED")]:
             with pytest.raises(grpc.RpcError) as raised:
                 export(body, metadata=[("authorization", "Bearer right")], compression=grpc.Compression.Gzip)

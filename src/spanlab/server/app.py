@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -18,12 +19,14 @@ def create_app(
     store: Store, access: Access | None = None, *, dashboard: bool = True, receiver: Receiver | None = None
 ) -> Starlette:
     """By default it answers only to loopback names, and asks for no token."""
-    routes = otlp_http.routes(receiver or Receiver(store))
+    receiver = receiver or Receiver(store)
+    routes = otlp_http.routes(receiver)
     if dashboard:
         from spanlab.server.dashboard import routes as dashboard_routes
 
         routes += dashboard_routes(store)
-    return Starlette(routes=routes, middleware=[Middleware(Guard, access or Access())])
+    guard = Middleware(Guard, access or Access(), partial(otlp_http.refuse, receiver))
+    return Starlette(routes=routes, middleware=[guard])
 
 
 def serve(

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 
-from starlette.requests import ClientDisconnect, Request
+from google.protobuf.json_format import MessageToDict
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from spanlab.formats.signals import Signal
 from spanlab.server.receiver import MAX_REQUEST_BYTES, RETRY_SECONDS, Receipt, Receiver, Refusal, too_large
 from spanlab.server.statuses import status_of
+from spanlab.web.guard import refuse_in_text
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _ENCODINGS = ("", "identity", "none", "gzip", "deflate")
@@ -25,11 +27,28 @@ def routes(receiver: Receiver) -> list[BaseRoute]:
     return [
         Route("/v1/traces", partial(_export, receiver, "traces"), methods=["POST"]),
         Route("/v1/logs", partial(_export, receiver, "logs"), methods=["POST"]),
+        Route("/v1/metrics", _no_metrics, methods=["POST"]),
     ]
 
 
+def refuse(receiver: Receiver, request: HTTPConnection, status: HTTPStatus, message: str) -> Response:
+    """For the guard: a sender gets a `Status`, and anyone else text."""
+    if not request.scope["path"].startswith("/v1/"):
+        return refuse_in_text(request, status, message)
+    receiver.refused(refusal := Refusal(status, message))
+    return _failure(refusal, request)
+
+
+async def _no_metrics(request: Request) -> Response:
+    return _failure(Refusal(HTTPStatus.NOT_FOUND, "metrics are not received; set OTEL_METRICS_EXPORTER=none"), request)
+
+
+def _media_type(request: HTTPConnection) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 async def _export(receiver: Receiver, signal: Signal, request: Request) -> Response:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    media_type = _media_type(request)
     encoding = request.headers.get("content-encoding", "").strip().lower()
     is_json = media_type != _PROTOBUF
     try:
@@ -44,7 +63,7 @@ async def _export(receiver: Receiver, signal: Signal, request: Request) -> Respo
             )
     except Refusal as refusal:
         receiver.refused(refusal)
-        return _failure(refusal, is_json)
+        return _failure(refusal, request)
     return _success(receipt, signal, is_json)
 
 
@@ -89,9 +108,9 @@ def _success(receipt: Receipt, signal: Signal, is_json: bool) -> Response:
     return JSONResponse({"partialSuccess": partial_success} if receipt.rejected else {})
 
 
-def _failure(refusal: Refusal, is_json: bool) -> Response:
+def _failure(refusal: Refusal, request: HTTPConnection) -> Response:
     status = status_of(refusal)
     headers = {"Retry-After": str(RETRY_SECONDS)} if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE else None
-    if is_json:
-        return JSONResponse({"code": status.code, "message": status.message}, refusal.status, headers)
+    if _media_type(request) != _PROTOBUF:
+        return JSONResponse(MessageToDict(status), refusal.status, headers)
     return Response(status.SerializeToString(), refusal.status, headers, _PROTOBUF)

@@ -8,6 +8,8 @@ from spanlab.server.receiver import RETRY_SECONDS, Refusal
 
 _CODES = {
     HTTPStatus.UNAUTHORIZED: code_pb2.UNAUTHENTICATED,
+    HTTPStatus.FORBIDDEN: code_pb2.PERMISSION_DENIED,
+    HTTPStatus.NOT_FOUND: code_pb2.UNIMPLEMENTED,
     HTTPStatus.REQUEST_TIMEOUT: code_pb2.DEADLINE_EXCEEDED,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: code_pb2.RESOURCE_EXHAUSTED,
     HTTPStatus.SERVICE_UNAVAILABLE: code_pb2.UNAVAILABLE,
@@ -20,4 +22,8 @@ def status_of(refusal: Refusal) -> status_pb2.Status:
         retry = error_details_pb2.RetryInfo()
         retry.retry_delay.seconds = RETRY_SECONDS
         status.details.add().Pack(retry)
+    elif refusal.status == HTTPStatus.BAD_REQUEST:
+        bad = error_details_pb2.BadRequest()
+        bad.field_violations.add(description=status.message)
+        status.details.add().Pack(bad)
     return status

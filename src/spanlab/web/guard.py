@@ -2,6 +2,9 @@
 
 import hashlib
 import hmac
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import TypeAlias
 
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
@@ -9,13 +12,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanlab.web.access import TOKEN_HEADER, Access
 
+_FOREIGN_HOST = "This server does not go by that Host name. Add it with --allow-host."
+_NO_TOKEN = "A token is required: send `Authorization: Bearer TOKEN`, or in a browser give it as the password."
+
+Refuse: TypeAlias = Callable[[HTTPConnection, HTTPStatus, str], Response]
+"""Makes the answer to a request that is turned away, in the form that its client reads."""
+
+
+def refuse_in_text(_: HTTPConnection, status: HTTPStatus, message: str) -> Response:
+    return PlainTextResponse(f"{message}\n", status)
+
 
 class Guard:
     """A browser signs in at its own prompt, or by opening any page with `?token=`, which leaves a cookie."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: Access, refuse: Refuse = refuse_in_text) -> None:
         self._app = app
         self._access = access
+        self._refuse = refuse
         # A browser gives a host's cookies to every port on it, so the cookie is not the token itself.
         self._pass = hmac.new((access.token or "").encode(), b"spanlab cookie", hashlib.sha256).hexdigest()
 
@@ -33,13 +47,13 @@ class Guard:
         headers = request.headers
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._access.knows_host(host):
-            return PlainTextResponse("This server does not go by that Host name. Add it with --allow-host.\n", 403)
+            return self._refuse(request, HTTPStatus.FORBIDDEN, _FOREIGN_HOST)
         site = headers.get("sec-fetch-site")
         # A page that sends no referrer posts its own forms with the origin `null`.
         own_origin = origin is None or origin.partition("://")[2].lower() == host.lower() or site == "same-origin"
         embedded = site in ("cross-site", "same-site") and headers.get("sec-fetch-dest") != "document"
         if embedded or not own_origin:
-            return PlainTextResponse("Requests from other sites' pages are refused.\n", 403)
+            return self._refuse(request, HTTPStatus.FORBIDDEN, "Requests from other sites' pages are refused.")
         if not self._access.token:
             return None
 
@@ -54,8 +68,6 @@ class Guard:
             return None
         if hmac.compare_digest(request.cookies.get(cookie, "").encode(errors="replace"), self._pass.encode()):
             return None
-        return PlainTextResponse(
-            "A token is required: send `Authorization: Bearer TOKEN`, or in a browser give it as the password.\n",
-            401,
-            {"WWW-Authenticate": 'Basic realm="spanlab", charset="UTF-8"'},
-        )
+        response = self._refuse(request, HTTPStatus.UNAUTHORIZED, _NO_TOKEN)
+        response.headers["WWW-Authenticate"] = 'Basic realm="spanlab", charset="UTF-8"'
+        return response
