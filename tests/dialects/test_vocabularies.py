@@ -5,7 +5,7 @@ import json
 import pytest
 
 from spanlab.dialects import read_span
-from spanlab.model import Event, LogRecord, Message, RawSpan, Scope, Text, ToolCall, ToolDefinition, Usage
+from spanlab.model import Event, LogRecord, Media, Message, RawSpan, Scope, Text, ToolCall, ToolDefinition, Usage
 
 
 def read(attributes, name="span", logs=(), scope="", **fields):
@@ -22,6 +22,7 @@ def raised(kind, message):
 
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
+RECORDS = [{"content": "likes tea"}]
 STEPS = {
     "retrieval": (
         {
@@ -31,7 +32,20 @@ STEPS = {
         },
         ("retrieval", "q", [{"id": "d", "score": 0.5}]),
     ),
-    "memory": ({"gen_ai.operation.name": "search_memory", "gen_ai.memory.query.text": "q"}, ("memory", "q", None)),
+    "a search of memory": (
+        {"gen_ai.operation.name": "search_memory", "gen_ai.memory.query.text": "q", "gen_ai.memory.records": RECORDS},
+        ("memory", "q", RECORDS),
+    ),
+    "a write to memory": (
+        {"gen_ai.operation.name": "upsert_memory", "gen_ai.memory.records": json.dumps(RECORDS)},
+        ("memory", RECORDS, None),
+    ),
+    "a new memory store": ({"gen_ai.operation.name": "create_memory_store"}, ("memory", None, None)),
+    "planning": ({"gen_ai.operation.name": "plan"}, ("operation", None, None)),
+    "a stored reply, fetched again": (
+        {**CHAT, "gen_ai.operation.name": "fetch_response", "gen_ai.output.messages": said("assistant", "a")},
+        ("other", None, None),
+    ),
     "reranker": (
         {
             "openinference.span.kind": "RERANKER",
@@ -138,6 +152,8 @@ def test_tags_and_conversation(attributes):
         ({"gen_ai.usage.input_tokens": "12", "gen_ai.usage.output_tokens": 5.0}, Usage(12, 5)),
         ({"gen_ai.usage.input_tokens": -1, "gen_ai.usage.output_tokens": 2**40}, Usage()),
         ({"gen_ai.usage.input_tokens": True}, Usage()),
+        ({"gen_ai.usage.input_tokens": 9, "gen_ai.usage.cache_write.input_tokens": 4}, Usage(9, None, None, 4)),
+        ({"gen_ai.usage.input_tokens": 9, "gen_ai.usage.cache_creation.input_tokens": 4}, Usage(9, None, None, 4)),
         ({"gen_ai.usage.prompt_tokens": 3, "gen_ai.usage.cache_read_input_tokens": 900}, Usage(903, None, 900)),
         (
             {
@@ -178,6 +194,19 @@ def test_several_choices_give_the_first():
     choices = [{"role": "assistant", "parts": [{"type": "tool_call", "name": name, "arguments": {}}]} for name in "ab"]
     span = read(CHAT | {"gen_ai.request.choice.count": 2, "gen_ai.output.messages": json.dumps(choices)})
     assert span.tool_calls == (ToolCall(None, "a", {}),)
+
+
+def test_an_exception_may_be_a_log_record():
+    about = {"exception.type": "openai.RateLimitError", "exception.message": "slow down"}
+    log = LogRecord("a" * 32, "b" * 16, 1, "gen_ai.client.operation.exception", attributes=about)
+    assert read(CHAT | {"error.type": "429"}, logs=[log], status=2).error == "RateLimitError: slow down"
+    assert read(CHAT, logs=[log]).error is None
+
+
+def test_a_blob_in_a_structured_message_is_bytes():
+    blob = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": b"\x89PNG"}
+    span = read(CHAT | {"gen_ai.input.messages": [{"role": "user", "parts": [blob]}]})
+    assert span.messages == (Message("user", (Media("image", "image/png", data="iVBORw=="),)),)
 
 
 def test_log_records_are_read_in_order_of_time():

@@ -16,7 +16,7 @@ _WHOLE_TEXT = {"gen_ai.prompt": names.INPUT_MESSAGES, "gen_ai.completion": names
 def gather(view: View, raw: RawSpan, logs: Sequence[LogRecord]) -> None:
     records = [(event.name, event.attributes, event.attributes.get("gen_ai.event.content")) for event in raw.events]
     for log in sorted(logs, key=lambda log: log.time_ns or log.observed_ns):
-        records.append((log.event_name or text(log.attributes.get("event.name")) or "", log.attributes, log.body))
+        records.append((event_name(log), log.attributes, log.body))
     said = []
     for name, attributes, body in records:
         if name in _CARRY_ATTRIBUTES:
@@ -26,6 +26,10 @@ def gather(view: View, raw: RawSpan, logs: Sequence[LogRecord]) -> None:
         elif name in _ROLES or name == "gen_ai.choice":
             said.append((name, loaded_object(body) or attributes))
     fill_from_events(view, said)
+
+
+def event_name(log: LogRecord) -> str:
+    return log.event_name or text(log.attributes.get("event.name")) or ""
 
 
 def fill_from_events(view: View, said: Iterable[tuple[str | None, Mapping[str, Json]]]) -> None:

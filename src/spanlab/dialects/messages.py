@@ -1,5 +1,6 @@
 """Messages as frameworks shape them. Those that `wire` does not know are first put in the GenAI conventions' shape."""
 
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -171,6 +172,12 @@ def _media(fields: Fields) -> Json:
     return {"type": "blob", "modality": modality, "mime_type": mime_type, where: data}
 
 
+def _blob(fields: Fields) -> Json:
+    """Its content is base64 in JSON, and bytes in a structured attribute."""
+    content = fields.get("content")
+    return {**fields, "content": base64.b64encode(content).decode()} if type(content) is bytes else fields
+
+
 def _bedrock_image(fields: Fields) -> Json:
     data = text(dig(fields, "source", "bytes"))
     kept = None if data == "<replaced>" else data
@@ -180,6 +187,7 @@ def _bedrock_image(fields: Fields) -> Json:
 _TYPED: dict[str, Callable[[Fields], Json]] = {
     "tool-call": _call,
     "tool-result": _result,
+    "blob": _blob,
     "file": _media,
     "image": _media,
     "tool_call_response": lambda fields: {**fields, "response": result_value(first_of(fields, "response", "result"))},

@@ -1,10 +1,12 @@
 """Whether a span failed, or only paused. Frameworks raise exceptions for both."""
 
 import re
+from collections.abc import Sequence
 
 from spanlab.dialects import view as extra
+from spanlab.dialects.events import event_name
 from spanlab.dialects.values import literal, text
-from spanlab.model import Attributes, RawSpan, as_text
+from spanlab.model import Attributes, LogRecord, RawSpan, as_text
 from spanlab.model import attributes as names
 from spanlab.model.raw import STATUS_ERROR, STATUS_UNSET
 
@@ -17,16 +19,12 @@ _INTERRUPT_VALUE = re.compile(r"Interrupt\(value=(.{1,2000}?), (?:id|resumable)=
 _TRACEBACK = "Traceback (most recent call last)"
 
 
-def outcome(raw: RawSpan, view: Attributes) -> tuple[str | None, str | None]:
+def outcome(raw: RawSpan, logs: Sequence[LogRecord], view: Attributes) -> tuple[str | None, str | None]:
     """The error's message and the reason for a pause."""
     interrupt = view.get(names.INTERRUPT)
     if interrupt is not None:
         interrupt = _reason(as_text(interrupt))
-    raised = message = None
-    for event in raw.events:
-        if event.name == "exception":
-            raised = (text(event.attributes.get("exception.type")) or "").rpartition(".")[2]
-            message = text(event.attributes.get("exception.message"))
+    raised, message = _exception(raw, logs) if raw.events or logs else (None, None)
     if raised in _PAUSES:
         return None, interrupt or _reason(message or raised)
     if raised in _JUMPS:
@@ -41,6 +39,16 @@ def outcome(raw: RawSpan, view: Attributes) -> tuple[str | None, str | None]:
         return exception, interrupt
     said = status.strip() or text(view.get(extra.ERROR)) or text(view.get("error.message")) or text(error_type)
     return said or "error", interrupt
+
+
+def _exception(raw: RawSpan, logs: Sequence[LogRecord]) -> tuple[str | None, str | None]:
+    """The last one's class and message. As a log record it has a name such as `gen_ai.client.operation.exception`."""
+    found = [(event.time_ns, event.attributes) for event in raw.events if event.name == "exception"]
+    found += [(log.time_ns, log.attributes) for log in logs if event_name(log).rpartition(".")[2] == "exception"]
+    if not found:
+        return None, None
+    _, last = max(reversed(found), key=lambda pair: pair[0])
+    return (text(last.get("exception.type")) or "").rpartition(".")[2], text(last.get("exception.message"))
 
 
 def _reason(said: str) -> str:

@@ -20,6 +20,7 @@ VERSION = 1
 """Raise this whenever a span would be read differently: stores then derive their columns again."""
 
 _new_span, _new_usage = quick_constructor(Span), quick_constructor(Usage)
+_MEMORY_WRITES = ("create_memory", "update_memory", "upsert_memory")
 _OPERATIONS: dict[str | None, Kind] = {
     "chat": "llm",
     "text_completion": "llm",
@@ -32,10 +33,12 @@ _OPERATIONS: dict[str | None, Kind] = {
     "invoke_agent": "agent",
     "invoke_workflow": "operation",
     "execute_task": "operation",
+    "plan": "operation",
     "retrieval": "retrieval",
     "rerank": "retrieval",
     "vector_db_retrieve": "retrieval",
-    **dict.fromkeys((f"{verb}_memory" for verb in ("search", "create", "update", "upsert", "delete")), "memory"),
+    "search_memory": "memory",
+    **dict.fromkeys((*_MEMORY_WRITES, "delete_memory", "create_memory_store", "delete_memory_store"), "memory"),
 }
 _STEP_NAMES = {"agent": names.AGENT_NAME, "tool": names.TOOL_NAME, "operation": "gen_ai.workflow.name"}
 _SIGNS_OF_A_CALL = (names.PROVIDER, "gen_ai.system", names.INPUT_MESSAGES, names.INPUT_TOKENS, names.RESPONSE_MODEL)
@@ -51,6 +54,7 @@ _USAGE = [
             ["cache_read_input_tokens", "details.cache_read_tokens", "input_tokens.cached"],
             [
                 "cache_write.input_tokens",
+                "cache_creation.input_tokens",
                 "cache_creation_input_tokens",
                 "cache_write_input_tokens",
                 "details.cache_write_tokens",
@@ -87,7 +91,7 @@ def build_span(raw: RawSpan, logs: Sequence[LogRecord] = ()) -> Span:
     step = text(get(names.STEP)) or text(get(_STEP_NAMES.get(kind, ""))) or name
     if step is name and operation and kind not in ("llm", "embedding"):
         step = name.removeprefix(f"{operation} ") or name
-    error, interrupt = outcome(raw, view)
+    error, interrupt = outcome(raw, logs, view)
 
     facts: dict[str, Any]
     if kind == "llm" or kind == "embedding":
@@ -172,10 +176,12 @@ def _step(view: Attributes, kind: Kind) -> dict[str, Any]:
     get = view.get
     given, made = get(extra.INPUT), get(extra.OUTPUT)
     if kind == "retrieval" or kind == "memory":
-        if given is None:
-            given = first_of(view, "gen_ai.retrieval.query.text", "gen_ai.memory.query.text")
-        if made is None:
-            made = loaded(first_of(view, "gen_ai.retrieval.documents", "gen_ai.memory.records"))
+        asked = first_of(view, "gen_ai.retrieval.query.text", "gen_ai.memory.query.text")
+        found = loaded(first_of(view, "gen_ai.retrieval.documents", "gen_ai.memory.records"))
+        if get(names.OPERATION) in _MEMORY_WRITES:
+            # One attribute holds the records that were found or those that were to be stored.
+            asked, found = found, None
+        given, made = asked if given is None else given, found if made is None else made
     elif kind != "other":
         if given is None and names.INPUT_MESSAGES in view:
             given = messages.last_text(view[names.INPUT_MESSAGES], "user")
