@@ -88,7 +88,7 @@ def test_users_text_stays_text(cli):
         ("spans --store clickhouse://u:sec/ret@h/db", 3, "percent-encoded"),
         ("spans --config none.toml", 3, "does not exist"),
         ("spans --name nobody", 0, "Nothing matches among the 4 spans"),
-        ("traces --store other.db", 0, "Try `spanlab demo`"),
+        ("traces --store other.db", 0, "Try `spanlab run -- python app.py`"),
     ],
 )
 def test_one_helpful_line(cli, store, words, code, message):

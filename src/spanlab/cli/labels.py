@@ -10,7 +10,8 @@ import click
 from spanlab.cli.options import limit_option, store_options
 from spanlab.cli.output import Output, output_options, say
 from spanlab.model import SpanlabError, UsageError, as_text
-from spanlab.reports.text import counted, printable
+from spanlab.model.printing import printable
+from spanlab.reports.text import counted
 
 if TYPE_CHECKING:
     from spanlab.evals.calibration.labels import Labelling

@@ -1,8 +1,8 @@
 """Commands that show what the store holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import TextIO, TypeVar, get_args
 
 import click
@@ -11,7 +11,16 @@ from spanlab.cli.options import Decorator, limit_option, selection_options, stac
 from spanlab.cli.output import Output, output_options
 from spanlab.model import Json
 from spanlab.reports import lists
-from spanlab.reports.tables import write_csv, write_json
+from spanlab.reports.records import (
+    SPAN_FIELDS,
+    TRACE_FIELDS,
+    full_span_record,
+    span_record,
+    summary_record,
+    trace_record,
+)
+from spanlab.reports.tables import write_json, write_records
+from spanlab.reports.text import counted
 from spanlab.store import Group, Selection, Store, open_store
 from spanlab.store.backend import Grouping
 from spanlab.store.selection import SPAN_COLUMNS, TRACE_COLUMNS
@@ -33,14 +42,8 @@ def spans(limit: int | None, sort: str, selection: Selection, output: Output) ->
     """List spans, newest first. A table hides duplicates of a model call; JSON and CSV keep them."""
     with open_store() as store:
         chosen = replace(selection, duplicates=output.format != "table")
-        found = _or_explain(store.iter_spans(chosen, limit=limit, order=f"-{sort}"), store, output)
-        with output.open() as file:
-            if output.format != "table":
-                from spanlab.reports.records import SPAN_FIELDS, span_record
-
-                _write_records(file, output, SPAN_FIELDS, map(span_record, found or ()))
-            elif found:
-                lists.write_spans(file, found, full_ids=output.verbose)
+        found = store.iter_spans(chosen, limit=limit, order=f"-{sort}")
+        _list(store, found, output, lists.write_spans, SPAN_FIELDS, span_record)
 
 
 @click.command()
@@ -50,14 +53,8 @@ def spans(limit: int | None, sort: str, selection: Selection, output: Output) ->
 def traces(limit: int | None, sort: str, selection: Selection, output: Output) -> None:
     """List the traces in which a span matches, newest first. A cost with a star leaves out unpriced calls."""
     with open_store() as store:
-        found = _or_explain(store.iter_summaries(selection, limit=limit, order=f"-{sort}"), store, output)
-        with output.open() as file:
-            if output.format != "table":
-                from spanlab.reports.records import TRACE_FIELDS, summary_record
-
-                _write_records(file, output, TRACE_FIELDS, map(summary_record, found or ()))
-            elif found:
-                lists.write_traces(file, found, full_ids=output.verbose)
+        found = store.iter_summaries(selection, limit=limit, order=f"-{sort}")
+        _list(store, found, output, lists.write_traces, TRACE_FIELDS, summary_record)
 
 
 @click.command()
@@ -66,7 +63,6 @@ def traces(limit: int | None, sort: str, selection: Selection, output: Output) -
 @store_options
 def span(span_id: str, output: Output) -> None:
     """Show one span in full. ID is any unique prefix of its id."""
-    from spanlab.reports.records import full_span_record
     from spanlab.reports.spans import write_span
 
     with open_store() as store:
@@ -86,7 +82,6 @@ def span(span_id: str, output: Output) -> None:
 @store_options
 def trace(trace_id: str, output: Output) -> None:
     """Show one trace as a tree. ID is any unique prefix of its id, or of one of its spans' ids."""
-    from spanlab.reports.records import SPAN_FIELDS, span_record, trace_record
     from spanlab.reports.spans import write_trace
 
     with open_store() as store:
@@ -95,7 +90,7 @@ def trace(trace_id: str, output: Output) -> None:
         if output.format == "json":
             write_json(file, trace_record(found))
         elif output.format == "csv":
-            _write_records(file, output, SPAN_FIELDS, (span_record(member) for _, member in found.walk()))
+            write_records(file, SPAN_FIELDS, (span_record(member) for _, member in found.walk()))
         else:
             write_trace(file, found, verbose=output.verbose)
 
@@ -117,30 +112,39 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
     """Total the spans, errors, model calls, tokens and cost. Each model call counts once."""
     with open_store() as store:
         totals = store.metrics(selection, by=by)
-        _or_explain(range(totals.spans), store, output)
+        if not totals.spans:
+            output.say(_why_nothing(store))
     with output.open() as file:
         if output.format == "json":
             write_json(file, asdict(totals))
         elif output.format == "csv":
-            _write_records(file, output, [field.name for field in fields(Group)], map(asdict, totals.groups))
+            write_records(file, [field.name for field in fields(Group)], map(asdict, totals.groups))
         elif totals.spans:
             lists.write_metrics(file, totals, by)
 
 
-def _or_explain(items: Iterable[T], store: Store, output: Output) -> Iterator[T] | None:
-    """The items or, after saying why there are none, None."""
-    remaining = iter(items)
-    for first in remaining:
-        return chain([first], remaining)
+def _list(
+    store: Store,
+    found: Iterator[T],
+    output: Output,
+    write_table: Callable[[TextIO, Iterator[T], bool], None],
+    names: Sequence[str],
+    record: Callable[[T], dict[str, Json]],
+) -> None:
+    if first := list(islice(found, 1)):
+        found = chain(first, found)
+    else:
+        output.say(_why_nothing(store))
+    with output.open() as file:
+        if output.format == "json":
+            write_json(file, map(record, found))
+        elif output.format == "csv":
+            write_records(file, names, map(record, found))
+        elif first:
+            write_table(file, found, output.verbose)
+
+
+def _why_nothing(store: Store) -> str:
     if held := store.count():
-        output.say(f"Nothing matches among the {held:,} spans in {store}.")
-    else:
-        output.say(f"No spans in {store} yet. Try `spanlab demo`, `spanlab run -- python app.py` or `spanlab import`.")
-    return None
-
-
-def _write_records(file: TextIO, output: Output, names: Sequence[str], records: Iterator[dict[str, Json]]) -> None:
-    if output.format == "json":
-        write_json(file, records)
-    else:
-        write_csv(file, names, ([record[name] for name in names] for record in records))
+        return f"Nothing matches among the {counted(held, 'span')} in {store}."
+    return f"No spans in {store} yet. Try `spanlab run -- python app.py` or `spanlab import FILE`."

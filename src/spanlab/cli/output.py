@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from spanlab.model import UsageError
-from spanlab.reports.text import printable
+from spanlab.model.printing import printable
 
 if TYPE_CHECKING:
     from spanlab.cli.options import Command, Decorator

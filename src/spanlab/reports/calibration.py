@@ -6,9 +6,10 @@ from typing import TextIO
 import click
 
 from spanlab.model.calibration import Calibration
+from spanlab.model.printing import printable
 from spanlab.reports.run_words import corrected_text, percent, score_text, uncorrected_text
 from spanlab.reports.tables import write_table
-from spanlab.reports.text import counted, number, one_line, printable
+from spanlab.reports.text import counted, number, one_line
 
 _DISAGREEMENTS_SHOWN = 10
 

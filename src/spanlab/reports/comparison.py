@@ -7,13 +7,14 @@ import click
 
 from spanlab.model import Score, as_text
 from spanlab.model.comparison import CallReplay, CallResult, Comparison, VariantResult
+from spanlab.model.printing import printable
 from spanlab.model.report import GateResult
 from spanlab.reports.junit import TestCase, gate_cases, junit
 from spanlab.reports.markdown import escaped, gates_markdown, markdown_table
 from spanlab.reports.run_words import score_text
 from spanlab.reports.runs import gate_lines
 from spanlab.reports.tables import write_csv, write_table
-from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, printable, tokens
+from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, tokens
 
 _CASES_SHOWN = 5
 _MOST_IN_MARKDOWN = 60

@@ -8,7 +8,8 @@ import click
 
 from spanlab.analysis.diff import AlignedStep, Total, TraceDiff
 from spanlab.model import Json, Span, Trace
-from spanlab.reports.text import UNKNOWN, dollars, duration, number, one_line, printable
+from spanlab.model.printing import printable
+from spanlab.reports.text import UNKNOWN, dollars, duration, number, one_line
 
 _MARKS = {"same": " ", "changed": "~", "removed": "-", "added": "+"}
 _COLOURS = {"~": "yellow", "-": "red", "+": "green"}

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import TextIO
 
 from spanlab.model.findings import Finding
+from spanlab.model.printing import printable
 from spanlab.redaction import Redactor
-from spanlab.reports.text import printable
 
 
 def write_findings(findings: Sequence[Finding], file: TextIO, *, as_json: bool) -> None:

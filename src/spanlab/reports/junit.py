@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from spanlab.model.printing import printable
 from spanlab.model.report import CaseReport, GateResult, MetricReport, RunReport
 from spanlab.reports.run_words import failure_text, pass_rate_text, repeats_text
-from spanlab.reports.text import counted, printable
+from spanlab.reports.text import counted
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 

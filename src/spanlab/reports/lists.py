@@ -22,7 +22,7 @@ KIND_COLOURS = {
 STATUS_COLOURS = {"ok": "green", "error": "red", "interrupted": "yellow", "unfinished": "yellow"}
 
 
-def write_spans(file: TextIO, spans: Iterable[Span], *, full_ids: bool = False) -> None:
+def write_spans(file: TextIO, spans: Iterable[Span], full_ids: bool = False) -> None:
     digits = None if full_ids else SHORT_ID
     rows = (
         (
@@ -52,7 +52,7 @@ def _gist(span: Span) -> str:
     return f"{asked} → {answered}".strip() if answered else asked
 
 
-def write_traces(file: TextIO, traces: Iterable[TraceSummary], *, full_ids: bool = False) -> None:
+def write_traces(file: TextIO, traces: Iterable[TraceSummary], full_ids: bool = False) -> None:
     rows = (
         (
             trace.trace_id[: None if full_ids else SHORT_ID],

@@ -8,9 +8,10 @@ from typing import TextIO
 import click
 
 from spanlab.model import Json, Media, Message, Part, Reasoning, Score, Span, Text, ToolCall, ToolResult, Trace, as_text
+from spanlab.model.printing import printable
 from spanlab.reports.lists import KIND_COLOURS, SHORT_ID, STATUS_COLOURS, cost_text, reply_text
 from spanlab.reports.tables import fitted, paint, terminal_width, width_of
-from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, printable, short_time, tokens
+from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, short_time, tokens
 
 _DEEPEST = 12
 _LONG_TEXT = 4000

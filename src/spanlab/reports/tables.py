@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -12,7 +12,8 @@ import click
 import orjson
 
 from spanlab.model import Json, as_text
-from spanlab.reports.text import UNKNOWN, one_line, printable
+from spanlab.model.printing import printable
+from spanlab.reports.text import UNKNOWN, one_line
 
 _MEASURED_ROWS = 200
 _NARROWEST = 8
@@ -94,6 +95,11 @@ def _cell(value: object) -> Styled:
 def write_csv(file: TextIO, headings: Iterable[str], rows: Iterable[Iterable[Json]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerows(map(_inert, row) for row in chain([headings], rows))
+
+
+def write_records(file: TextIO, names: Sequence[str], records: Iterable[Mapping[str, Json]]) -> None:
+    """As CSV, a column for each name."""
+    write_csv(file, names, ([record[name] for name in names] for record in records))
 
 
 def _inert(value: Json) -> object:

@@ -1,7 +1,7 @@
 """Numbers and users' text, made fit to show."""
 
 from spanlab.model import Json, as_text, iso_time
-from spanlab.model.printing import printable as printable
+from spanlab.model.printing import printable
 
 UNKNOWN = "-"
 

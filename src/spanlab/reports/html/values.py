@@ -9,7 +9,7 @@ import orjson
 from markupsafe import Markup, escape
 
 from spanlab.model import Json, Media, as_text, iso_time
-from spanlab.reports.text import printable
+from spanlab.model.printing import printable
 
 _ONE_LINE = 72
 _KEY = re.compile(r"^( +)(&#34;.{0,200}?&#34;)(?=: )", re.MULTILINE)
