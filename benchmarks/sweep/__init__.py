@@ -1,0 +1,1 @@
+"""Times everything that reads or writes spans, on small, large and awkward stores."""
