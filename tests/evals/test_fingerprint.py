@@ -9,8 +9,10 @@ import types
 from dataclasses import dataclass
 
 import pytest
+import yaml
 from pydantic_evals.evaluators import Contains, LLMJudge
 
+from spanlab.evals.evaluators import sources
 from spanlab.evals.evaluators.evaluator import metric
 from spanlab.evals.evaluators.fingerprint import digest, fingerprint
 from spanlab.model import ConfigError
@@ -173,6 +175,11 @@ def test_an_edit_changes_the_fingerprint_and_nothing_else_does(source, old, new)
         "import configparser\ndef check(ctx): return bool(configparser.ConfigParser().read('limits.ini'))",
         "import sys\ndef check(ctx): return sys.modules['words'].WORD in ctx.output",
         "import time\ndef check(ctx): return time.time() > 0",
+        "import mimetypes\ndef check(ctx): return mimetypes.guess_type(ctx.output)[0] == 'image/png'",
+        "from os import access\ndef check(ctx): return access(ctx.output, 0)",
+        "from xml.etree.ElementTree import parse\ndef check(ctx): return ctx.output == parse('a.xml').getroot().text",
+        "def check(ctx):\n import random\n return random.random()",
+        "from spanlab.evals import Judge\ndef check(ctx): return Judge('kind').judge(ctx.output).passed",
         "import threading\nlock = threading.Lock()\ndef check(ctx): return lock.locked()",
         "words = iter('ab')\ndef check(ctx): return next(words) in ctx.output",
     ],
@@ -215,6 +222,37 @@ def test_named_files_are_part_of_the_fingerprint(project):
         seen.append(fingerprint(check, settings))
     assert None not in seen
     assert seen[0] == seen[2] != seen[1]
+
+
+def test_a_library_is_trusted_once_reads_is_given_and_until_any_package_changes(project, monkeypatch):
+    def check(ctx):
+        return bool(yaml.safe_load(ctx.output))
+
+    assert fingerprint(check, metric()) is None
+    (project / "packages").mkdir()
+    monkeypatch.syspath_prepend(project / "packages")
+    seen = []
+    for version in "1.0", "1.0", "1.1":
+        (project / "packages" / f"under_yaml-{version}.dist-info").mkdir(exist_ok=True)
+        sources.library_version.cache_clear()
+        sources._installed.cache_clear()
+        seen.append(fingerprint(check, metric(reads=[])))
+    assert None not in seen
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_libraries_that_only_compute_need_no_reads():
+    source = """
+    import collections, json, math, re
+    from difflib import SequenceMatcher
+    from math import isclose
+    from urllib.parse import urlparse
+    from pydantic_evals.evaluators import EvaluationReason
+    from spanlab.evals import Skip, evaluate
+    def check(ctx):
+        return collections, json, math, re, SequenceMatcher, isclose, urlparse, EvaluationReason, Skip, evaluate
+    """
+    assert of_source(source) is not None
 
 
 def test_upstream_evaluators_differ_by_their_settings(monkeypatch):

@@ -12,9 +12,9 @@ from pydantic_evals import Case, Dataset
 
 from spanlab.evals.datasets import load_dataset
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
-from spanlab.evals.evaluators.fingerprint import digest
 from spanlab.evals.judging.evidence import shown
 from spanlab.evals.judging.judge import Judge
+from spanlab.evals.running.items import content_digest
 from spanlab.evals.running.runner import case_names
 from spanlab.evals.suites.left_out import report_evaluator_notes
 from spanlab.experiments import standings, wording
@@ -93,9 +93,9 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
     seed = before.get("seed", secrets.randbelow(10**6)) if plan.seed is None else plan.seed
     contest = Contest(list(variants), list(cases), runs=runs, seed=seed, early_stop=plan.early_stop)
     fixed = {
-        "variants": digest(list(variants)),
-        "cases": digest([[name, shown(case.inputs), shown(case.expected_output)] for name, case in cases.items()]),
-        "evaluators": digest([[c.name, c.uses_judge and c.fingerprint] for c in experiment.checks]),
+        "variants": content_digest(list(variants)),
+        "cases": content_digest([[name, shown(c.inputs), shown(c.expected_output)] for name, c in cases.items()]),
+        "evaluators": content_digest([[c.name, c.uses_judge and c.fingerprint] for c in experiment.checks]),
         "runs": runs,
         "seed": seed,
     }

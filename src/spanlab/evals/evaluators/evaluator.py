@@ -76,7 +76,7 @@ class metric:
     threshold: float | None = None
     """The lowest number that passes, on its scale. By default the middle."""
     reads: tuple[str | os.PathLike[str], ...] | list[str] | str | os.PathLike[str] | None = None
-    """Files and folders that it reads. An edit to one of them scores everything again."""
+    """All the files and folders that it reads, itself or through a library. An edit to one scores everything again."""
     cache: bool = True
     judge: bool = False
     """It calls a model, so `--skip-llm-judge` leaves it out."""

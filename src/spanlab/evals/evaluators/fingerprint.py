@@ -29,15 +29,22 @@ from pydantic_core import PydanticUndefined
 from pydantic_evals.evaluators import GEval, LLMJudge, StructuredJudge, llm_as_a_judge
 
 from spanlab.evals.evaluators.evaluator import ScoringEvaluator, metric
-from spanlab.evals.evaluators.sources import file_digest, imported_project_files, is_project_module, library_version
+from spanlab.evals.evaluators.sources import (
+    file_digest,
+    imported_project_files,
+    is_project_module,
+    library_version,
+    only_computes,
+)
 from spanlab.model import ConfigError
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BY_REPR = (date, time, timedelta, tzinfo, Decimal, Fraction, UUID, logging.Logger)
-_READS_FILES = re.compile(
-    r"open|FileIO|read(_\w+)?|getlines?|load|loadtxt|genfromtxt|from_file|load_dataset|connect"
-    r"|(list|scan|iter)dir|[ir]?glob|exists|is_?(file|dir)|stat|get(size|mtime)|filecmp|\w*(Zip|Gzip)File"
+_READS_UNNAMED = re.compile(
+    r"open|input|FileHandler|from_file|parse_file|load_dataset|open_store|read_spans|compare|recorded"
+    r"|Judge|expect_judged|LLMJudge|GEval|StructuredJudge|judge_(input_)?output\w*|infer_model"
 )
+"""How the libraries that otherwise only compute reach a file, a store, or a judge that the settings name."""
 _READS_WORLD = frozenset({"environ", "getenv", "now", "today", "utcnow", "urlopen", "subprocess", "eval", "exec"})
 _READS_WORLD |= {"time", "globals", "import_module", "__import__", "requests", "httpx", "httpx2"}
 _READS_WORLD |= {"modules", "expandvars", "environb", "time_ns", "localtime", "gmtime", "socket"}
@@ -62,13 +69,17 @@ def fingerprint(evaluator: object, settings: metric) -> str | None:
     files = [[path for path in (Path(name), home / name) if path.exists()] for name in named]
     if [] in files:
         raise ConfigError(f"An evaluator says that it reads {named[files.index([])]}, which does not exist.")
-    return digest([evaluator, [file_digest(path) for paths in files for path in paths]], files_named=bool(named))
+    contents = [file_digest(path) for paths in files for path in paths]
+    return digest([evaluator, contents], reads_named=settings.reads is not None)
 
 
-def digest(value: object, *, files_named: bool = False) -> str | None:
-    """Equal for values that are the same all the way down, in any process. None when that cannot be told."""
+def digest(value: object, *, reads_named: bool = False) -> str | None:
+    """Equal for values that are the same all the way down, in any process. None when that cannot be told.
+
+    With `reads_named`, the value holds all that its code reads, so any library may be used.
+    """
     try:
-        text = repr(_Walk(files_named).describe(value))
+        text = repr(_Walk(reads_named).describe(value))
     except (_Unknown, RecursionError, OSError, ImportError, SyntaxError):
         return None
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=12).hexdigest()
@@ -77,8 +88,8 @@ def digest(value: object, *, files_named: bool = False) -> str | None:
 class _Walk:
     """Turns a value into nested plain values. Project code is followed; a library is known by its version."""
 
-    def __init__(self, files_named: bool) -> None:
-        self._files_named = files_named
+    def __init__(self, reads_named: bool) -> None:
+        self._reads_named = reads_named
         # The values are kept so that their ids cannot be used again during the walk.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -97,6 +108,11 @@ class _Walk:
         if isinstance(value, type):
             return self._class(value)
         return self.describe(type(value)), self._state(value)
+
+    def _library(self, module: str) -> object:
+        if not (self._reads_named or only_computes(module)):
+            raise _Unknown
+        return module, library_version(module)
 
     def _members(self, values: Any) -> object:
         ordered = sorted(values, key=repr) if isinstance(values, set | frozenset) else values
@@ -152,7 +168,7 @@ class _Walk:
 
     def _class(self, kind: type) -> object:
         if not _is_project(kind):
-            return kind.__module__, kind.__qualname__, library_version(kind.__module__)
+            return self._library(kind.__module__), kind.__qualname__
         members = {name: one for name, one in vars(kind).items() if not _is_machinery(name, one)}
         if issubclass(kind, BaseModel | Enum):
             members = {name: one for name, one in members.items() if isinstance(one, _METHODS)}
@@ -171,7 +187,7 @@ class _Walk:
 
     def _module(self, module: ModuleType) -> object:
         if not is_project_module(module):
-            return module.__name__, library_version(module.__name__)
+            return self._library(module.__name__)
         return [file_digest(path) for path in imported_project_files(module)]
 
     def _function(self, function: FunctionType) -> object:
@@ -184,15 +200,16 @@ class _Walk:
         if home in sys.modules and not is_project_module(sys.modules[home]):
             if function.__name__ in _READS_WORLD:
                 raise _Unknown
-            return home, function.__qualname__, library_version(home), self.describe(cells)
+            return self._library(home), function.__qualname__, self.describe(cells)
         codes = list(_nested(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
-        if not _READS_WORLD.isdisjoint(names) or (not self._files_named and any(map(_READS_FILES.fullmatch, names))):
+        if not _READS_WORLD.isdisjoint(names) or (not self._reads_named and any(map(_READS_UNNAMED.fullmatch, names))):
             raise _Unknown
         used = {name: function.__globals__[name] for name in names if name in function.__globals__}
         imported = list(_imports(codes, function.__globals__.get("__package__")))
         held = [*cells, *used.values(), *imported]
         return (
+            sys.version_info[:2],
             [(c.co_code, c.co_exceptiontable, c.co_names, c.co_varnames, c.co_freevars) for c in codes],
             [self.describe(constant) for c in codes for constant in c.co_consts if not isinstance(constant, CodeType)],
             self.describe([function.__defaults__, function.__kwdefaults__, vars(function), cells, used, imported]),

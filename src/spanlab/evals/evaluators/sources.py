@@ -3,6 +3,7 @@
 import ast
 import functools
 import hashlib
+import importlib.metadata
 import sys
 import sysconfig
 from importlib.util import resolve_name
@@ -10,6 +11,12 @@ from pathlib import Path
 from types import ModuleType
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_ONLY_COMPUTING = (  # noqa: SIM905
+    "abc ast base64 binascii bisect builtins collections copy csv dataclasses datetime decimal difflib enum fractions "
+    "functools hashlib heapq html itertools json logging math numbers operator re statistics string textwrap types "
+    "typing unicodedata urllib.parse annotated_types pydantic pydantic_ai.models pydantic_core pydantic_evals pytest "
+    "spanlab typing_extensions"
+).split()
 
 
 def is_project_module(module: ModuleType) -> bool:
@@ -28,14 +35,31 @@ def _is_project(name: str, file: str | None) -> bool:
     return top != "spanlab" and not installed and not path.is_relative_to(_STANDARD_LIBRARY)
 
 
+def only_computes(module: str) -> bool:
+    """Whether a library's results depend on its arguments alone. Any other may read a file, a server or the clock."""
+    return any(f"{module.lstrip('_')}.".startswith(f"{known}.") for known in _ONLY_COMPUTING)
+
+
 @functools.cache
-def library_version(name: str) -> tuple[str, str | None]:
-    """The package's version and the module's own text, which stay the same when it is installed afresh."""
-    top = name.partition(".")[0]
+def library_version(module: str) -> object:
+    """What an upgrade changes and installing afresh does not. Nothing for Python's own modules."""
+    top = module.partition(".")[0]
     if top in sys.stdlib_module_names:
-        return sys.version, None
-    file = getattr(sys.modules.get(name), "__file__", None)
-    return str(vars(sys.modules[top]).get("__version__")), file_digest(Path(file)) if file else None
+        return None
+    file = getattr(sys.modules.get(module), "__file__", None)
+    # Another library's result may change with any package under it.
+    return _version(top) if only_computes(module) else _installed(), file_digest(Path(file)) if file else None
+
+
+@functools.cache
+def _version(package: str) -> str:
+    return importlib.metadata.version("pydantic-ai-slim" if package == "pydantic_ai" else package)
+
+
+@functools.cache
+def _installed() -> list[str]:
+    """Each package's name and version, as its folder of metadata spells them."""
+    return sorted({found.name for folder in sys.path for found in Path(folder).glob("*.dist-info")})
 
 
 def file_digest(path: Path) -> str:

@@ -80,9 +80,8 @@ class AttemptItem(Item):
     def key(self) -> str | None:
         """The same answer to the same case has the same verdict."""
         case = self.job.case
-        content = self.judged and digest(
-            [case.inputs, case.expected_output, case.metadata, self._output, self.job.name]
-        )
+        facts = [case.inputs, case.expected_output, case.metadata, self._output, self.job.name]
+        content = self.judged and digest(facts, reads_named=True)
         return f"answer:{content}" if content and self.attempt.error is None else None
 
     @functools.cached_property
