@@ -5,8 +5,10 @@ import openai
 import pytest
 
 import spanlab
+from spanlab.model import Trace
+from spanlab.recordings import recording_of
+from spanlab.recordings.answers import answer_of
 from spanlab.sdk.clients import answering
-from spanlab.wire import answer_from
 from tests.support.model_calls import APIS, QUESTION, arguments, resource, word_in
 from tests.support.provider import Turn
 
@@ -26,7 +28,8 @@ def recorded_span(provider, api, turn, **options):
 
 
 def answers_of(span):
-    return answering(lambda asked: answer_from(asked.api, asked.request, span))
+    (step,) = recording_of(Trace(span.trace_id, (span,))).steps
+    return answering(lambda asked: answer_of(step, asked.api, asked.request))
 
 
 @every_api
@@ -57,6 +60,34 @@ async def test_a_cut_stream_is_cut_again(provider, api):
     with answers_of(span), pytest.raises((openai.APIConnectionError, anthropic.APIConnectionError)):
         await read()
     assert "".join(words) == "One two"
+
+
+@every_api
+@pytest.mark.parametrize("fault", ["error", "end"])
+def test_a_stream_that_fails_without_a_cut_fails_in_the_same_way(provider, api, fault):
+    def run():
+        with spanlab.capture() as captured:
+            try:
+                list(resource(provider, api).create(**arguments(api, stream=True)))
+            except (openai.APIError, anthropic.APIError) as error:
+                raised = type(error)
+            else:
+                raised = None
+        (span,) = captured.spans
+        return span, (raised, span.output, span.error, span.attributes["error.type"])
+
+    provider.add(Turn("One two three", fault=fault))
+    span, live = run()
+    with answers_of(span):
+        assert run()[1] == live
+    assert len(provider.requests) == 1
+
+
+def test_an_error_inside_a_200_is_handed_over_again_without_the_key(provider):
+    span = recorded_span(provider, "chat", Turn(body=b'{"error": {"code": 502, "message": "No route for test-key"}}'))
+    with answers_of(span):
+        error = resource(provider, "chat").create(**arguments("chat")).error
+    assert (error["code"], error["message"]) == ("502", "No route for [REDACTED:api-key]")
 
 
 @every_api

@@ -80,3 +80,27 @@ def test_parameters_cross_between_apis_and_the_rest_are_named():
     assert translate(CHAT, "chat", "responses") == (responses, ["seed", "stop"])
     back = {"max_tokens": 50, "tool_choice": CHAT["tool_choice"], "response_format": CHAT["response_format"]}
     assert translate(responses, "responses", "chat") == (back, [])
+
+
+def test_fields_without_a_counterpart_are_named():
+    config = {"effort": "max", "format": {"type": "json_schema", "schema": SCHEMA}}
+    assert translate({"output_config": config}, "messages", "chat")[1] == ["output_config.effort"]
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "dropped"),
+    [
+        ("gpt-4o", None, []),
+        ("gpt-5-mini", None, ["temperature", "top_p"]),
+        ("gpt-5.2", None, []),
+        ("openai:gpt-5.2", "high", ["temperature", "top_p"]),
+        ("anthropic:claude-haiku-4-5", None, ["top_p"]),
+        ("anthropic:claude-opus-5", None, ["temperature", "top_p"]),
+        ("openai/gpt-5-mini", None, []),
+    ],
+)
+def test_parameters_that_a_model_refuses_are_left_out_and_named(monkeypatch, name, effort, dropped):
+    for provider in ("OPENAI", "ANTHROPIC", "OPENROUTER"):
+        monkeypatch.setenv(f"{provider}_API_KEY", "unused")
+    kept, named = Model.of(name).translate({"temperature": 0, "top_p": 0.9, "reasoning_effort": effort})
+    assert (named, kept.keys() & set(dropped)) == (dropped, set())

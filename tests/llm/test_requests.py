@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 import time
 
@@ -58,7 +59,16 @@ async def test_a_retry_waits_for_as_long_as_the_provider_asks(provider):
     assert times[1] - times[0] >= 1
 
 
-@pytest.mark.parametrize("fault", [Turn(status=503), Turn(fault="reset"), Turn(body=b"<html>Gateway</html>")])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Turn(status=503),
+        Turn(status=402),
+        Turn(fault="reset"),
+        Turn(body=b"<html>Gateway</html>"),
+        Turn(body=b'{"choices": [{"message": {"content": "H"}, "finish_reason": "error"}]}'),
+    ],
+)
 async def test_a_passing_fault_is_retried(provider, fault):
     provider.add(fault, "Hi")
     assert (await Model.of("small").request(HELLO)).message.text == "Hi"
@@ -68,8 +78,10 @@ async def test_a_passing_fault_is_retried(provider, fault):
     ("turn", "tries", "message"),
     [
         (Turn(status=500, error="Out of order"), 4, "small failed: HTTP 500 Out of order"),
-        (Turn(status=400, error="Bad test-key"), 1, "small failed: HTTP 400 Bad [key]"),
+        (Turn(status=400, error="Bad test-key"), 1, "small failed: HTTP 400 Bad [REDACTED:api-key]"),
         (Turn(status=403, error="Flagged by moderation"), 1, "small failed: HTTP 403 Flagged by moderation"),
+        (Turn(status=403, error="Request blocked: injection"), 1, "small failed: HTTP 403 Request blocked: injection"),
+        (Turn(status=400, error="No insufficient_quota"), 1, "small failed: HTTP 400 No insufficient_quota"),
         (Turn(body=b'{"error": {"code": 400, "message": "Too long"}}'), 1, "small failed: HTTP 400 Too long"),
         (
             Turn(status=429, error="Later", headers={"retry-after-ms": "3600000"}),
@@ -83,6 +95,27 @@ async def test_a_failed_call_gives_the_providers_reason(provider, turn, tries, m
     with pytest.raises(ModelError) as raised:
         await Model.of("small").request(HELLO)
     assert (str(raised.value), len(provider.requests)) == (message, tries)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (400, {"type": "invalid_request_error", "message": "Your credit balance is too low to access the API."}),
+        (400, {"type": "invalid_request_error", "message": "You have reached your specified API usage limits."}),
+        (
+            429,
+            {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}},
+        ),
+        (429, {"code": "project_spend_limit_exceeded", "message": "Limit"}),
+        (429, {"code": "insufficient_quota", "message": "Quota"}),
+        (200, {"code": 402, "message": "No credit"}),
+    ],
+)
+async def test_an_empty_account_stops_the_run_at_once(provider, status, error):
+    provider.default = Turn(status=status, body=json.dumps({"error": error}).encode())
+    with pytest.raises(ConfigError, match="Check the API key and its account"):
+        await Model.of("small").request(HELLO)
+    assert len(provider.requests) == 1
 
 
 async def test_a_call_that_hangs_is_given_up(provider):

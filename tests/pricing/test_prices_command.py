@@ -30,7 +30,7 @@ def server(monkeypatch):
             listening.seen.append((self.path, self.headers.get("Authorization")))
             self.send_response(listening.status)
             self.end_headers()
-            self.wfile.write(listening.body)
+            self.wfile.write(listening.later if "?" in self.path else listening.body)
 
         def log_message(self, *_):
             pass
@@ -86,6 +86,13 @@ def test_the_live_list_is_kept_for_an_hour(cli, server):
     assert rows(cli, "--search", "acme/") == []
     assert len(rows(cli, "--refresh", "--search", "acme/")) == 3
     assert len(server.seen) == 2
+
+
+def test_every_page_of_the_live_list_is_fetched(cli, server):
+    server.body = json.dumps(MODELS | {"links": {"next": "/api/v1/models?offset=4&limit=4"}}).encode()
+    server.later = json.dumps({"data": [{"id": "acme/last"}], "links": {"next": None}}).encode()
+    assert len(rows(cli, "--refresh", "--search", "acme/")) == len(rows(cli, "--search", "acme/")) == 4
+    assert [path for path, _ in server.seen] == ["/api/v1/models", "/api/v1/models?offset=4&limit=4"]
 
 
 @pytest.mark.parametrize(

@@ -110,12 +110,88 @@ def test_a_written_stream_reads_back(api):
         (502, b"<h1>Bad Gateway</h1>", Failure("502", "HTTP 502: <h1>Bad Gateway</h1>")),
         (503, b"", Failure("503", "HTTP 503")),
         (200, b'\n\n{"error": {"code": 402, "message": "No credit"}}', Failure("402", "No credit")),
+        (200, b'{"status": "up"}', Failure("unreadable_reply", 'The reply is not a model\'s: \'{"status": "up"}\'')),
+        (
+            429,
+            b'{"error": {"code": 429, "message": "Provider returned error", "metadata": {"raw": "Slow down"}}}',
+            Failure("429", "Provider returned error: Slow down"),
+        ),
         (404, b'{"error": "model not found"}', Failure("404", "model not found")),
     ],
 )
 def test_a_reply_that_is_no_answer_is_a_failure(status, body, failure):
     outcome = read_outcome("chat", status, body)
     assert (outcome.failure, outcome.partial) == (failure, False)
+
+
+def test_blank_lines_that_keep_the_connection_open_are_not_a_stream():
+    body = provider_bodies.whole("chat", TURN, REQUEST, 1)
+    outcome = read_outcome("chat", 200, b"\n         \n" * 50 + json.dumps(body).encode())
+    assert (outcome.reply, outcome.failure) == (read_reply(body), None)
+
+
+@pytest.mark.parametrize(("error", "kind"), [({"code": 502, "message": "Gone"}, "502"), (None, "provider_error")])
+def test_a_choice_that_ends_in_an_error_fails_the_call(error, kind):
+    choice = {"delta": {"content": "It"}, "finish_reason": "error", "error": error}
+    streamed = read_outcome("chat", 200, encoded([{"choices": [choice]}, "[DONE]"]))
+    whole = read_outcome("chat", 200, json.dumps({"choices": [{"message": {"content": "A"}}, choice]}).encode())
+    assert (streamed.failure.type, streamed.partial, streamed.reply.message.text) == (kind, True, "It")
+    assert whole.failure == streamed.failure
+
+
+def test_a_spoken_reply_keeps_its_transcript_and_its_usage():
+    spoken = [{"choices": [{"delta": {"audio": {"transcript": word, "data": "QUJD"}}}]} for word in ("It", " rains")]
+    usage = {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2}}
+    reply, _ = read_stream("chat", encoded([*spoken, usage, *[{"choices": [], "moderation": {}}] * 3, "[DONE]"]))
+    assert (reply.message.text, reply.usage) == ("It rains", Usage(3, 2))
+
+
+def test_anthropics_own_blocks_stream_as_they_come_unstreamed():
+    def block(index, start, *deltas, **stop):
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index, **stop}
+
+    summary = {"type": "compaction", "content": "So far.", "encrypted_content": "QUJD"}
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "rain"}}
+    fallback = {"type": "fallback", "from": {"model": "first"}, "to": {"model": "second"}}
+    spent = [{"type": "compaction", "input_tokens": 1000, "output_tokens": 50}, {"type": "message", "input_tokens": 9}]
+    usage = {"input_tokens": 9, "output_tokens": 4, "iterations": spent}
+    events = [
+        {"type": "message_start", "message": {"model": "first", "role": "assistant", "content": []}},
+        *block(0, {"type": "compaction", "content": None}, summary | {"type": "compaction_delta"}),
+        *block(1, search | {"input": {}}, {"partial_json": '{"query":'}, {"partial_json": ' "rain"}'}),
+        *block(2, {"type": "tool_use", "id": "a", "name": "pay"}, {"partial_json": '{"to":'}, incomplete=True),
+        *block(2, fallback),
+        *block(3, {"type": "tool_use", "id": "b", "name": "pay"}, incomplete=True),
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": usage},
+    ]
+    whole = {"model": "second", "content": [summary, search, fallback], "stop_reason": "max_tokens", "usage": usage}
+    assert read_stream("messages", encoded(events)) == (read_reply(whole), True)
+    assert read_reply(whole).usage == Usage(1009, 54)
+
+
+@pytest.mark.parametrize(
+    ("api", "reason"),
+    [("messages", "schema_enforcement_failed"), ("messages", "server_timeout"), ("responses", "max_messages")],
+)
+def test_a_reply_that_stopped_early_is_not_written_as_finished(api, reason):
+    reply = Reply((Message("assistant", (ToolCall("a", "pay", {}),)),), (reason,))
+    assert read_stream(api, b"".join(answer_with(api, read_request(REQUEST), reply).chunks))[0].finish_reason == reason
+
+
+def test_a_call_of_a_custom_tool_is_written_as_one():
+    call = {"type": "custom_tool_call", "call_id": "a", "name": "sql", "input": "SELECT 1"}
+    result = {"type": "custom_tool_call_output", "call_id": "a", "output": "1"}
+    in_chat = {"id": "a", "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}}
+    reply = read_reply({"output": [call]})
+
+    body = {"model": "m", "input": [call, result], "tools": [{"type": "custom", "name": "sql"}]}
+    assert write_request("responses", "m", read_request(body).prompt) == body
+    (item,) = json.loads(answer_with("responses", read_request(body), reply).chunks[0])["output"]
+    assert item.items() >= call.items()
+    asked = read_request({"tools": [{"type": "custom", "custom": {"name": "sql"}}]})
+    assert json.loads(answer_with("chat", asked, reply).chunks[0])["choices"][0]["message"]["tool_calls"] == [in_chat]
 
 
 WORDS = st.sampled_from(

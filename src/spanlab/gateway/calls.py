@@ -1,6 +1,6 @@
 """Reads a passage: what was asked, what came back, and what its headers say about where it belongs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,10 +11,6 @@ from spanlab import wire
 from spanlab.gateway.passage import CONVERSATION_HEADER, TAGS_HEADER, Passage
 from spanlab.model import attributes as names
 from spanlab.wire.shapes import object_of, string_of
-
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
-_SHORTEST_KEY = 8
-"""Local servers are given dummy keys such as `x` or `ollama`, which are ordinary words in a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +30,9 @@ class Call:
 def read_call(passage: Passage) -> Call:
     headers, api = passage.headers, passage.api
     request = wire.read_request(wire.parse_json(wire.decoded(passage.body, headers.get("content-encoding"))))
-    body = passage.heard.take()
-    if passage.status != 200:
-        body = _without_credentials(body, headers)
-    outcome = wire.read_outcome(api, passage.status, body, passage.stopped_by)
+    outcome = wire.read_outcome(api, passage.status, passage.heard.take(), passage.stopped_by)
+    if failure := outcome.failure:
+        outcome = replace(outcome, failure=replace(failure, message=wire.without_credentials(failure.message, headers)))
     attributes = wire.call_attributes(api, request.model, passage.host, passage.port)
     attributes |= wire.request_attributes(request) | wire.outcome_attributes(outcome)
     if request.stream and passage.status == 200 and passage.heard.first_ns:
@@ -58,11 +53,3 @@ def read_call(passage: Passage) -> Call:
         conversation or None,
         caller if caller.is_valid else None,
     )
-
-
-def _without_credentials(body: bytes, headers: dict[str, str]) -> bytes:
-    """Some servers quote a refused key, and a key of no known shape would get past redaction."""
-    for name in _CREDENTIALS:
-        if len(key := headers.get(name, "").rpartition(" ")[2]) >= _SHORTEST_KEY:
-            body = body.replace(key.encode(), b"[REDACTED:api-key]")
-    return body

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from itertools import pairwise
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from spanlab.gateway.incoming import Incoming, TooLarge, send_answer
 from spanlab.recordings import Divergence, Player
-from spanlab.recordings.steps import ModelStep
-from spanlab.wire import Answer, answer_from, decoded, parse_json, read_request
+from spanlab.wire import Answer, decoded, parse_json, read_request
 
 
 class Replay:
@@ -22,9 +19,6 @@ class Replay:
         self._player = new_player()
         self._divergence: Divergence | None = None
         self.answered = 0
-        # The gateway records each of a client's retries as a call, so the client must be left to make them again.
-        calls = pairwise(step for step in self._player.recording.steps if isinstance(step, ModelStep))
-        self._retried = {call.error for call, after in calls if call.error and call.prompt == after.prompt}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming = Incoming(scope, receive)
@@ -52,12 +46,12 @@ class Replay:
         if incoming.api is None or incoming.api == "embeddings":
             raise self._player.diverge(f"The run called {incoming.path}, which a recording cannot answer.")
         request = read_request(parse_json(decoded(body, incoming.headers.get("content-encoding"))))
-        span = None
+        answer = None
         if self._player.finished or self._player.divergence is not None:
             # The program may have been started again.
             with suppress(Divergence):
-                span = (again := self._new_player()).model_call(request)
+                answer = (again := self._new_player()).model_call(incoming.api, request)
                 self._player = again
-        span = span or self._player.model_call(request)
+        answer = answer or self._player.model_call(incoming.api, request)
         self.answered += 1
-        return replace(answer_from(incoming.api, request, span), retry=span.error in self._retried)
+        return answer

@@ -66,7 +66,8 @@ class Route:
         if reply.error:
             # OpenRouter reports a provider's failure inside a 200, with the real status as the code.
             code = reply.error_type or ""
-            raise ModelHTTPError(int(code) if code.isdecimal() else 502, self.model, reply.error)
+            said = {"message": reply.error, "code": code}
+            raise ModelHTTPError(int(code) if code.isdecimal() else 502, self.model, said, headers=response.headers)
         if not reply.messages and not reply.usage.known:
             start = sent[:100].decode(errors="replace")
             raise ModelUnavailableError(self.model, f"the answer is not a model's reply: {start}")

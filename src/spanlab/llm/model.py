@@ -5,23 +5,24 @@ import functools
 import os
 import random
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
 import httpx2
-from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model as PydanticModel
-from pydantic_ai.models import infer_model
 
 from spanlab.config import load_config
 from spanlab.llm import adapter, direct
+from spanlab.llm.endpoint import key_of, model_named
 from spanlab.llm.errors import ModelError, describe, is_transient, retry_after, status_of, stops_the_run
 from spanlab.llm.names import qualified
-from spanlab.model import ConfigError, Prompt, Usage
+from spanlab.llm.parameters import refused_by, translate
+from spanlab.model import ConfigError, Json, Prompt, Usage
 from spanlab.pricing import Prices
 from spanlab.redaction import Redactor
-from spanlab.wire import Reply
+from spanlab.wire import Reply, without_credentials
 
 AnyModel: TypeAlias = str | PydanticModel
 
@@ -31,6 +32,8 @@ _LONGEST_WAIT_S = 120
 _TRIES, _TRIES_WHEN_LIMITED, _TRIES_AFTER_TIMEOUT = 4, 8, 2
 _FAILURES_UNTIL_DOWN = 5
 _ANTHROPIC_MAX_TOKENS = 4096
+_MAKERS = (".api.openai.com", ".openai.azure.com", ".api.anthropic.com")
+"""Hosts that refuse a parameter which the model does not take, where routers and local servers ignore it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +49,14 @@ class Model:
     """Get one with `Model.of`, so that callers of one model share its connections and its limit."""
 
     def __init__(self, model: AnyModel, concurrency: int) -> None:
-        self._model = _inferred(model) if isinstance(model, str) else model
+        self._model = model_named(model) if isinstance(model, str) else model
         self._route = direct.Route.of(self._model) if isinstance(model, str) else None
         self.api = self._route.api if self._route else None
         """The wire format of its requests, or None when pydantic-ai writes them."""
         self.name, self.provider = self._model.model_name, self._model.system
         base = urlsplit(self._model.base_url or "")
         self.host, self.port = base.hostname, base.port
+        self._at_its_maker = f".{self.host}".endswith(_MAKERS)
         settings = sorted((self._model.settings or {}).items())
         self.address = f"{self._model.base_url} {self.api} {self.name} {settings}" if self.host else None
         """All that decides which model answers, and how. None for a model that runs in this process."""
@@ -71,12 +75,18 @@ class Model:
         settings = tuple((name, os.environ[name]) for name in os.environ if name.endswith(("_KEY", "_URL", "_TOKEN")))
         return _shared(qualified(model.strip()), concurrency, settings)
 
+    def translate(self, parameters: Mapping[str, Json], source: str | None = None) -> tuple[dict[str, Json], list[str]]:
+        """Parameters from any API as this model takes them, and the names of those that it does not take."""
+        kept, dropped = translate(parameters, source, self.api)
+        refused = refused_by(self._model.profile, kept) if self.api and self._at_its_maker else []
+        return {name: value for name, value in kept.items() if name not in refused}, dropped + refused
+
     async def request(self, prompt: Prompt, *, timeout: float = TIMEOUT_S) -> Reply:
         """Raises ModelError when this call failed, and ConfigError when every call would."""
         parameters = dict(prompt.parameters)
         if self.api == "messages":
             parameters.setdefault("max_tokens", _ANTHROPIC_MAX_TOKENS)
-        elif self.api and self.host == "api.openai.com" and "max_tokens" in parameters:
+        elif self.api and self._at_its_maker and "max_tokens" in parameters:
             # OpenAI's reasoning models refuse the older name, which is the only one that many other servers read.
             parameters["max_completion_tokens"] = parameters.pop("max_tokens")
         return await self._retrying(replace(prompt, parameters=parameters), timeout)
@@ -156,22 +166,9 @@ class Model:
         return f"{where} refused to run {self.name} ({self._without_key(describe(error))}). Check {advice}."
 
     def _without_key(self, text: str) -> str:
-        key = getattr(getattr(self._model, "client", None), "api_key", None)
-        return Redactor().text(text.replace(key, "[key]") if isinstance(key, str) and len(key) > 7 else text)
+        return Redactor().text(without_credentials(text, {"api-key": key_of(self._model) or ""}))
 
 
 @functools.lru_cache(maxsize=64)
 def _shared(name: str, concurrency: int, _environment: object) -> Model:
     return Model(name, concurrency)
-
-
-def _inferred(name: str) -> PydanticModel:
-    provider = name.partition(":")[0]
-    try:
-        return infer_model(name)
-    except ImportError:
-        extra = "spanlab[anthropic]" if provider == "anthropic" else f"pydantic-ai-slim[{provider}]"
-        raise ConfigError(f'The model {name} needs another package: pip install "{extra}"') from None
-    except (UserError, httpx2.InvalidURL) as error:
-        first_clause = str(error).splitlines()[0].split(" or pass it via")[0].replace("`", "").rstrip(".")
-        raise ConfigError(f"Cannot use the model {name.removeprefix('openai-chat:')}. {first_clause}.") from None

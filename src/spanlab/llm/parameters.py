@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from spanlab.model import Json
 from spanlab.wire import Api
+from spanlab.wire.shapes import object_of
 
 
 class _Names(NamedTuple):
@@ -32,6 +33,8 @@ _SAME_MEANING = [
 _BY_NAME = {name: names for names in _SAME_MEANING for name in names if name and name != "thinking"}
 _BY_NAME["max_completion_tokens"] = _BY_NAME["max_tokens"]
 _DELIVERY = frozenset({"stream", "stream_options", "background"})
+_ONE_FIELD = {"text": "format", "output_config": "format", "reasoning": "effort"}
+_SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs", "stop")
 
 
 def translate(
@@ -44,15 +47,31 @@ def translate(
     wanted = {name: value for name, value in parameters.items() if name not in _DELIVERY and value is not None}
     if source == target and source is not None:
         return wanted, []
-    kept, dropped = {}, []
+    kept: dict[str, Json] = {}
+    dropped: list[str] = []
     for name, value in wanted.items():
         new_name = getattr(_BY_NAME.get(name), target or "settings", None)
         new_value = _value(_BY_NAME[name].chat, value, target) if new_name else None
         if new_name and new_value is not None:
             kept[new_name] = new_value
+            # Only one field of these objects has a counterpart.
+            if field := _ONE_FIELD.get(name):
+                dropped += [f"{name}.{other}" for other in object_of(value) if other != field]
         else:
             dropped.append(name)
     return kept, dropped
+
+
+def refused_by(profile: Mapping[str, Json], parameters: Mapping[str, Json]) -> list[str]:
+    """The parameters that would fail the call, by what pydantic-ai's `profile` of the model knows."""
+    effort = parameters.get("reasoning_effort") or object_of(parameters.get("reasoning")).get("effort")
+    reasons = profile.get("thinking_enabled_by_default") if effort is None else effort != "none"
+    refused: tuple[str, ...] = ()
+    if profile.get("anthropic_disallows_sampling_settings") or (reasons and profile.get("openai_supports_reasoning")):
+        refused = _SAMPLING
+    elif profile.get("anthropic_disallows_temperature_with_top_p") and "temperature" in parameters:
+        refused = ("top_p",)
+    return [name for name in parameters if name in refused]
 
 
 def _value(meaning: str | None, value: Json, target: Api | None) -> Json:

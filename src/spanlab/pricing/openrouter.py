@@ -20,32 +20,38 @@ def cached_list(cache: Path) -> list[ListedPrice] | None:
     """The list that was fetched within the last hour, if there is one."""
     try:
         fresh = abs(time.time() - cache.stat().st_mtime) < FRESH_SECONDS
-        return (_read(cache.read_bytes()) or None) if fresh else None
+        return (_prices(_page(cache.read_bytes())[0]) or None) if fresh else None
     except OSError:
         return None
 
 
 def fetch_list() -> tuple[list[ListedPrice], bytes]:
-    """The prices and the body that held them. Raises SpanlabError with the reason when there are none."""
+    """The prices, and every page of them as one body. Raises SpanlabError with the reason when there are none."""
     import httpx2
 
+    models: list[dict[str, Json]] = []
+    received, deadline = 0, time.monotonic() + TIMEOUT_SECONDS
+    query: str | None = ""
     url = (os.environ.get("OPENROUTER_BASE_URL") or _BASE_URL).rstrip("/") + "/models"
-    body, deadline = bytearray(), time.monotonic() + TIMEOUT_SECONDS
     try:
-        with httpx2.stream("GET", url, timeout=TIMEOUT_SECONDS) as response:
-            if response.status_code != 200:
-                raise SpanlabError(f"it answered {response.status_code}")
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > MAX_BYTES:
-                    raise SpanlabError(f"its answer is over {MAX_BYTES // 2**20} MB")
-                if time.monotonic() > deadline:
-                    raise SpanlabError(f"its answer took over {TIMEOUT_SECONDS} seconds")
+        while query is not None:
+            body = bytearray()
+            with httpx2.stream("GET", url + query, timeout=TIMEOUT_SECONDS) as response:
+                if response.status_code != 200:
+                    raise SpanlabError(f"it answered {response.status_code}")
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if (received := received + len(chunk)) > MAX_BYTES:
+                        raise SpanlabError(f"its answer is over {MAX_BYTES // 2**20} MB")
+                    if time.monotonic() > deadline:
+                        raise SpanlabError(f"its answer took over {TIMEOUT_SECONDS} seconds")
+            listed, query = _page(bytes(body))
+            if not listed:
+                raise SpanlabError("its answer is not a list of models")
+            models += listed
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise SpanlabError(str(error) or type(error).__name__) from error
-    if not (prices := _read(bytes(body))):
-        raise SpanlabError("its answer is not a list of models")
-    return prices, bytes(body)
+    return _prices(models), orjson.dumps({"data": models})
 
 
 def save_list(cache: Path, body: bytes) -> None:
@@ -55,11 +61,20 @@ def save_list(cache: Path, body: bytes) -> None:
     partial.replace(cache)
 
 
-def _read(body: bytes) -> list[ListedPrice]:
+def _page(body: bytes) -> tuple[list[dict[str, Json]], str | None]:
+    """The models, and the query for the next page. Only the query is followed, so the host is always the user's."""
     try:
-        models = [model for model in orjson.loads(body)["data"] if isinstance(model, dict)]
+        page = orjson.loads(body)
+        models = [model for model in page["data"] if isinstance(model, dict) and isinstance(model.get("id"), str)]
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        return []
+        return [], None
+    match page:
+        case {"links": {"next": str(link)}} if "?" in link:
+            return models, link[link.index("?") :]
+    return models, None
+
+
+def _prices(models: list[dict[str, Json]]) -> list[ListedPrice]:
     return [
         ListedPrice(
             "openrouter",
@@ -69,7 +84,6 @@ def _read(body: bytes) -> list[ListedPrice]:
             model["context_length"] if type(model.get("context_length")) is int else None,
         )
         for model in models
-        if isinstance(model.get("id"), str)
     ]
 
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Container, Iterator
 from difflib import SequenceMatcher
 from typing import TypeVar
 
-from spanlab.model import Span, SpanlabError
+from spanlab.model import SpanlabError
 from spanlab.model.printing import printable
+from spanlab.recordings.answers import answer_of
 from spanlab.recordings.comparable import Ignore, Patterns, canonical
 from spanlab.recordings.differences import diff_lines
 from spanlab.recordings.matching import Difference, Matcher, ToolAsked
 from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
 from spanlab.redaction import Redactor
-from spanlab.wire import Request
+from spanlab.wire import Answer, Api, Request
 
 S = TypeVar("S", ModelStep, ToolStep)
 _COMPARED_FOR_A_HINT = 50
@@ -72,11 +73,12 @@ class Player:
     def finished(self) -> bool:
         return self._due() is None
 
-    def model_call(self, request: Request) -> Span:
-        """The recorded outcome of this request, for `wire.answer_from`. Raises Divergence."""
+    def model_call(self, api: Api, request: Request) -> Answer:
+        """Raises Divergence."""
         now = self._matcher.asked(request.model, request.prompt)
         key, title = self._model_key(request), f"model {request.model}"
-        return self._take(ModelStep, key, title, lambda step: self._matcher.model_differences(step, now)).as_span()
+        step = self._take(ModelStep, key, title, lambda step: self._matcher.model_differences(step, now))
+        return answer_of(step, api, request)
 
     def tool_call(self, now: ToolAsked) -> ToolStep:
         """Raises Divergence."""

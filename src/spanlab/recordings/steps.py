@@ -1,11 +1,10 @@
 """A recording: the model calls and tool calls of one run, with what each was asked and what it answered."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from spanlab.model import NO_USAGE, Json, Message, Prompt, RawSpan, Span, Usage, attributes
-from spanlab.wire.shapes import present
+from spanlab.model import NO_USAGE, Json, Message, Prompt, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,27 +40,6 @@ class ModelStep(_Step):
     @property
     def title(self) -> str:
         return f"model {self.model}" if self.model else "model call"
-
-    def as_span(self) -> Span:
-        """The outcome in the form from which `wire.answer_from` writes a reply."""
-        facts: Mapping[str, Json] = present(
-            **{attributes.ERROR_TYPE: self.error_type, attributes.HTTP_STATUS: self.status}
-        )
-        return Span(
-            RawSpan("0" * 32, f"{self.number:016x}", None, self.title, 0, 0, facts),
-            "llm",
-            self.title,
-            self.title,
-            self.error,
-            output=self.reply.text if self.reply else None,
-            reply=self.reply,
-            model=self.model,
-            response_model=self.response_model,
-            response_id=f"recorded-{self.number}",
-            finish_reason=self.finish_reason,
-            usage=self.usage,
-            partial=self.partial,
-        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -18,13 +17,13 @@ from spanlab.recordings.files import is_recording, recording_text
 from spanlab.recordings.making import recording_of
 from spanlab.recordings.player import Player
 from spanlab.recordings.sources import Source, load_recording
-from spanlab.recordings.steps import ModelStep, Recording
+from spanlab.recordings.steps import Recording
 from spanlab.sdk.answers import ToolRequest, answering_tools, everywhere, marked_tools
 from spanlab.sdk.capturing import capture
 from spanlab.sdk.clients import Asked, answering
 from spanlab.sdk.recorded_tools import ToolTypes
 from spanlab.sdk.scope import current_scope, inside
-from spanlab.wire import Answer, answer_from
+from spanlab.wire import Answer
 
 Mode: TypeAlias = Literal["recorded", "live"]
 
@@ -97,7 +96,6 @@ def how_to_mark(names: list[str]) -> str:
 class _Replay:
     def __init__(self, recording: Recording, models: bool, tools: bool, live: frozenset[str], ignore: Patterns) -> None:
         self._models, self._tools, self._live = models, tools, live
-        self._retriable = {step.error for step in recording.steps if isinstance(step, ModelStep) and step.one_try}
         self._types: dict[object, ToolTypes] = {}
         self.player = Player(
             recording, models=models, tools=tools, live_tools=live, ignore=ignore, redactor=current_redactor()
@@ -126,11 +124,11 @@ class _Replay:
             return None
         if asked.api is None or asked.api == "embeddings":
             raise self.player.diverge(
-                f"The run called {asked.path}, which a recording cannot answer. "
-                "Make that call inside a function marked @spanlab.tool, whose result is recorded."
+                f"The run called {asked.path}, which was not sent. A recording cannot answer it: it answers the chat "
+                "calls of the OpenAI and Anthropic clients. Make that call inside a function marked @spanlab.tool, "
+                'whose result is recorded, or pass models="live".'
             )
-        span = self.player.model_call(asked.request)
-        return replace(answer_from(asked.api, asked.request, span), retry=span.error in self._retriable)
+        return self.player.model_call(asked.api, asked.request)
 
     def answers(self, name: str) -> bool:
         return self._tools and name not in self._live

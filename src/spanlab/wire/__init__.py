@@ -22,10 +22,11 @@ if TYPE_CHECKING:
         read_outcome,
         request_attributes,
         span_name,
+        without_credentials,
     )
     from spanlab.wire.streams import read_stream
     from spanlab.wire.usage import read_cost, read_usage
-    from spanlab.wire.writing import Answer, answer_error, answer_from, answer_with, write_reply, write_request
+    from spanlab.wire.writing import Answer, answer_error, answer_with, write_request
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -37,10 +38,10 @@ else:
             "spanlab.wire.parts": "media_at read_arguments read_part read_parts read_result read_tool_call",
             "spanlab.wire.shapes": "dump_json parse_json",
             "spanlab.wire.spans": "Failure Outcome call_attributes outcome_attributes "
-            "read_outcome request_attributes span_name",
+            "read_outcome request_attributes span_name without_credentials",
             "spanlab.wire.streams": "read_stream",
             "spanlab.wire.usage": "read_cost read_usage",
-            "spanlab.wire.writing": "Answer answer_error answer_from answer_with write_reply write_request",
+            "spanlab.wire.writing": "Answer answer_error answer_with write_request",
         },
     )
 
@@ -55,7 +56,6 @@ __all__ = [
     "Reply",
     "Request",
     "answer_error",
-    "answer_from",
     "answer_with",
     "api_of",
     "call_attributes",
@@ -86,6 +86,6 @@ __all__ = [
     "read_usage",
     "request_attributes",
     "span_name",
-    "write_reply",
+    "without_credentials",
     "write_request",
 ]

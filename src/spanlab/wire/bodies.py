@@ -95,7 +95,7 @@ def read_reply(body: Json) -> Reply:
             "refusal" if object_of(message).get("refusal") else choice.get("finish_reason")
             for choice, message in zip(choices, said, strict=True)
         ]
-        error = error or choices[0].get("error")
+        error = error or next(filter(None, (choice.get("error") for choice in choices)), None)
     elif isinstance(output := fields.get("output"), list):
         parts = tuple(part for item in output for part in read_message(item, "assistant").parts)
         messages = (Message("assistant", parts),) if parts else ()
@@ -103,7 +103,8 @@ def read_reply(body: Json) -> Reply:
     elif "content" in fields:
         messages = (read_message(fields, "assistant"),)
         reasons = [fields.get("stop_reason")]
-    details = object_of(error)
+    if not error and "error" in reasons:
+        error = "The provider ended the reply with an error, and did not say which."
     return Reply(
         messages,
         tuple(reason for reason in reasons if isinstance(reason, str)),
@@ -111,9 +112,16 @@ def read_reply(body: Json) -> Reply:
         string_of(fields.get("model")) or None,
         string_of(fields.get("id")) or None,
         read_cost(usage),
-        as_text(details.get("message") or error) if error else None,
-        as_text(first_of(details, "code", "type")) or None,
+        _error_message(error) if error else None,
+        as_text(first_of(object_of(error), "code", "type")) or None,
     )
+
+
+def _error_message(error: Json) -> str:
+    """OpenRouter says only "Provider returned error", and passes on that provider's own words in `metadata`."""
+    details = object_of(error)
+    message, raw = as_text(details.get("message") or error), object_of(details.get("metadata")).get("raw")
+    return f"{message}: {as_text(raw)}" if raw else message
 
 
 def _responses_reason(fields: Mapping[str, Json], messages: tuple[Message, ...]) -> str | None:

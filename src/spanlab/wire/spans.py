@@ -1,5 +1,6 @@
 """What a model call's span says, from the bytes that were sent and received. The SDK and the gateway both write it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -28,6 +29,12 @@ _NUMBERS = {
     "n": "choice.count",
 }
 _LONGEST_QUOTE = 300
+# OpenRouter and others send blank lines for as long as the model works, to keep the connection open.
+_OPENS_AN_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{").match
+_REPLY_FIELDS = frozenset({"choices", "output", "content", "data", "usage"})
+_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_SHORTEST_KEY = 8
+"""Local servers are given dummy keys such as `x` or `ollama`, which are ordinary words in a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +100,11 @@ def read_outcome(api: Api, status: int | None, body: bytes, stopped_by: Failure 
         message = reply.error or f"HTTP {status}: {_quote(body)}".removesuffix(": ")
         return Outcome(Reply(), status, Failure(reply.error_type or str(status), message))
     # Servers that ignore `stream`, or mislabel a stream, are common enough that the body itself decides.
-    if streamed := not body[:64].lstrip().startswith(b"{"):
+    if streamed := not _OPENS_AN_OBJECT(body):
         reply, whole = read_stream(api, body)
     else:
         parsed = parse_json(body)
-        reply, whole = read_reply(parsed), parsed is not None
+        reply, whole = read_reply(parsed), not _REPLY_FIELDS.isdisjoint(object_of(parsed))
     if reply.error is not None:
         return Outcome(reply, status, Failure(reply.error_type or "provider_error", reply.error), partial=streamed)
     if whole:
@@ -108,6 +115,14 @@ def read_outcome(api: Api, status: int | None, body: bytes, stopped_by: Failure 
         return Outcome(reply, status, Failure("unreadable_reply", f"The reply is not a model's: {_quote(body)!r}"))
     failure = stopped_by or Failure("incomplete_stream", "The stream ended before the reply did.")
     return Outcome(replace(reply, finish_reasons=()), status, failure, partial=True)
+
+
+def without_credentials(message: str, request_headers: Mapping[str, str]) -> str:
+    """Some servers quote a refused key, and a key of no known shape would get past redaction."""
+    for name in _CREDENTIALS:
+        if len(key := request_headers.get(name, "").strip().rpartition(" ")[2]) >= _SHORTEST_KEY:
+            message = message.replace(key, "[REDACTED:api-key]")
+    return message
 
 
 def outcome_attributes(outcome: Outcome) -> dict[str, Any]:
@@ -156,5 +171,6 @@ def _text(value: Json) -> str:
 
 def _quote(body: bytes) -> str:
     """The start of a body that is not JSON, such as a proxy's page. A word that is cut could be part of a key."""
+    body = body.lstrip()
     words = body[:_LONGEST_QUOTE].decode(errors="replace").split()
     return " ".join(words if len(body) <= _LONGEST_QUOTE else [*words[:-1], "..."])

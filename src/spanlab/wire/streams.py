@@ -1,13 +1,14 @@
 """Puts a streamed reply together as the body that the same call would have had unstreamed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from spanlab.model import Json
 from spanlab.wire.bodies import Api, Reply, read_reply
 from spanlab.wire.events import join_text_events, read_events
+from spanlab.wire.parts import read_arguments
 from spanlab.wire.shapes import first_of, object_of, objects_of, string_of
 
 Object: TypeAlias = dict[str, Json]
@@ -27,6 +28,7 @@ class _Choice:
     texts: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     calls: list[Object] = field(default_factory=list)
     by_index: dict[int, Object] = field(default_factory=dict)
+    transcript: list[str] = field(default_factory=list)
     finish_reason: Json = None
 
     def add_call(self, piece: Object) -> None:
@@ -43,6 +45,7 @@ class _Choice:
     def whole(self) -> Object:
         message: Object = {name: "".join(pieces) for name, pieces in self.texts.items() if name != "role"}
         message["tool_calls"] = [call | {"arguments": "".join(call["arguments"])} for call in self.calls]
+        message["audio"] = {"transcript": "".join(self.transcript)}
         return {"message": message, "finish_reason": self.finish_reason}
 
 
@@ -65,11 +68,16 @@ def _chat(events: Sequence[Object]) -> Assembled:
                         choice.add_call(call)
                 elif value and name == "function_call":
                     choice.add_call({"function": value})
+                elif value and name == "audio":
+                    choice.transcript.append(string_of(object_of(value).get("transcript")) or "")
             if reason := piece.get("finish_reason"):
                 choice.finish_reason = reason
-    # Azure's first event has an empty id and model, and usage and errors come last.
-    for event in (*events[:2], *events[-3:]):
-        body |= {name: event[name] for name in ("id", "model", "usage", "error") if event.get(name)}
+            if error := piece.get("error"):
+                body["error"] = error
+        # Azure's first event has an empty id and model, and other events may follow the one with the usage.
+        for name in ("id", "model", "usage", "error"):
+            if value := event.get(name):
+                body[name] = value
     body["choices"] = [choices[index].whole() for index in sorted(choices)]
     return body, bool(choices) and "error" not in body and all(choice.finish_reason for choice in choices.values())
 
@@ -115,19 +123,39 @@ def _responses(events: Sequence[Object]) -> Assembled:
 _BLOCK_FIELDS = {"text": "text", "thinking": "thinking", "signature": "signature", "partial_json": "input"}
 
 
+@dataclass(slots=True)
+class _Block:
+    fields: Object
+    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, delta: Mapping[str, Json]) -> None:
+        if delta.get("type") == "compaction_delta":  # the one delta that holds whole values
+            self.fields |= {name: value for name, value in delta.items() if name != "type"}
+        for name, piece in delta.items():
+            if name in _BLOCK_FIELDS and type(piece) is str:
+                self.pieces[_BLOCK_FIELDS[name]].append(piece)
+
+    def whole(self) -> Object:
+        joined: Object = {name: "".join(pieces) for name, pieces in self.pieces.items()}
+        if "input" in joined:
+            joined["input"] = read_arguments(joined["input"])
+        return self.fields | joined
+
+
 def _messages(events: Sequence[Object]) -> Assembled:
     body: Object = {}
     usage: Object = {}
-    blocks: dict[int, Object] = {}
-    deltas: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+    blocks: defaultdict[int, _Block] = defaultdict(lambda: _Block({"type": "text"}))
     for event in events:
         match event.get("type"):
             case "content_block_delta":
-                for name, piece in object_of(event.get("delta")).items():
-                    if name in _BLOCK_FIELDS and type(piece) is str:
-                        deltas[_index(event, "index"), _BLOCK_FIELDS[name]].append(piece)
+                blocks[_index(event, "index")].add(object_of(event.get("delta")))
             case "content_block_start":
-                blocks[_index(event, "index")] = dict(object_of(event.get("content_block")))
+                blocks[_index(event, "index")] = block = _Block(dict(object_of(event.get("content_block"))))
+                if block.fields.get("type") == "fallback":  # another model has taken over
+                    body["model"] = object_of(block.fields.get("to")).get("model")
+            case "content_block_stop" if event.get("incomplete"):  # which the unstreamed reply leaves out
+                blocks.pop(_index(event, "index"), None)
             case "message_start":
                 body |= object_of(event.get("message"))
                 # The count of output tokens here is a placeholder until `message_delta` brings the total.
@@ -137,9 +165,7 @@ def _messages(events: Sequence[Object]) -> Assembled:
                 usage |= {name: count for name, count in object_of(event.get("usage")).items() if count is not None}
             case "error":
                 body["error"] = event.get("error") or event
-    for (index, name), pieces in deltas.items():
-        blocks.setdefault(index, {"type": "text"})[name] = "".join(pieces)
-    body |= {"usage": usage} | ({"content": [blocks[index] for index in sorted(blocks)]} if blocks else {})
+    body |= {"usage": usage} | ({"content": [blocks[index].whole() for index in sorted(blocks)]} if blocks else {})
     stopped = bool(body.get("stop_reason")) or (bool(events) and events[-1].get("type") == "message_stop")
     return body, stopped and "error" not in body
 

@@ -1,9 +1,12 @@
 """Reads a reply's `usage` object."""
 
+from collections.abc import Mapping
+
 from spanlab.model import NO_USAGE, Json, Usage
-from spanlab.wire.shapes import first_of, object_of
+from spanlab.wire.shapes import first_of, object_of, objects_of
 
 _LARGEST = 2**53
+_ANTHROPIC_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_usage(value: Json) -> Usage:
@@ -11,6 +14,8 @@ def read_usage(value: Json) -> Usage:
     usage = object_of(value)
     if not usage:
         return NO_USAGE
+    if "iterations" in usage:
+        usage = _with_compactions(usage)
     sent = _count(first_of(usage, "prompt_tokens", "input_tokens"))
     sent_details = object_of(first_of(usage, "prompt_tokens_details", "input_tokens_details"))
     written_details = object_of(first_of(usage, "completion_tokens_details", "output_tokens_details"))
@@ -34,6 +39,13 @@ def read_cost(value: Json) -> float | None:
         # With the user's own provider key, `cost` is only OpenRouter's fee.
         cost += _dollars(object_of(usage.get("cost_details")).get("upstream_inference_cost")) or 0.0
     return cost
+
+
+def _with_compactions(usage: Mapping[str, Json]) -> Mapping[str, Json]:
+    """Anthropic's totals leave out the tokens that it spent on summarising a long context."""
+    spent = [usage, *(one for one in objects_of(usage["iterations"]) if one.get("type") == "compaction")]
+    known = (name for name in _ANTHROPIC_COUNTS if _count(usage.get(name)) is not None)
+    return {**usage, **{name: sum(_count(one.get(name)) or 0 for one in spent) for name in known}}
 
 
 def _count(value: Json) -> int | None:

@@ -1,32 +1,33 @@
-"""The way back: a prompt as a request body, and a reply or a recorded call as an HTTP answer."""
+"""The way back: a prompt as a request body, and a reply or an error as an HTTP answer."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-from spanlab.model import NO_USAGE, Json, Prompt, Span, SpanlabError, ToolDefinition, attributes
+from spanlab.model import NO_USAGE, Json, Prompt, SpanlabError, ToolDefinition
 from spanlab.wire.bodies import Api, Reply, Request
 from spanlab.wire.events import DONE, write_event
-from spanlab.wire.shapes import dump_json, list_of, object_of, string_of
+from spanlab.wire.shapes import dump_json, list_of, object_of
 from spanlab.wire.writers import anthropic, chat, responses
 
 _ERROR_TYPES = {
     401: "authentication_error",
+    402: "billing_error",
     403: "permission_error",
     404: "not_found_error",
     413: "request_too_large",
     429: "rate_limit_error",
+    504: "timeout_error",
     529: "overloaded_error",
 }
-_STATUS_IN_MESSAGE = re.compile(r"(?:Error code|status_code): ([45]\d\d)\b")
 
 
 class _Writer(Protocol):
     def conversation(self, prompt: Prompt) -> Json: ...
     def tool(self, definition: ToolDefinition) -> Json: ...
-    def body(self, reply: Reply) -> Json: ...
+    def body(self, reply: Reply, asked: Prompt, /) -> Json: ...
     def events(self, whole: Json, *, cut: bool) -> Iterator[Json]: ...
+    def error_event(self, message: str, code: str) -> Json: ...
 
 
 _WRITERS: dict[Api, _Writer] = {"chat": chat, "responses": responses, "messages": anthropic}
@@ -60,22 +61,24 @@ def write_request(api: Api, model: str, prompt: Prompt) -> Json:
     return body
 
 
-def write_reply(api: Api, reply: Reply) -> Json:
-    return _writer(api).body(reply)
-
-
 def answer_with(api: Api, request: Request, reply: Reply, *, cut: bool = False) -> Answer:
-    """The reply in the form that the request asked for. `cut` breaks a stream off after the reply's content."""
-    reply = replace(reply, model=reply.model or request.model)
+    """The reply in the form that the request asked for.
+
+    `cut` breaks a stream off after the reply's content: with an error event if the reply has an error, and otherwise
+    by dropping the connection.
+    """
+    writer, reply = _writer(api), replace(reply, model=reply.model or request.model)
     if not request.stream:
-        return Answer(200, (dump_json(write_reply(api, reply)),))
+        return Answer(200, (dump_json(writer.body(reply, request.prompt)),))
     if api == "chat" and not object_of(request.prompt.parameters.get("stream_options")).get("include_usage"):
         # The usage event has no choices, which breaks callers that did not ask for it.
         reply = replace(reply, usage=NO_USAGE)
-    chunks = [write_event(event) for event in _writer(api).events(write_reply(api, reply), cut=cut)]
-    if api == "chat" and not cut:
+    chunks = [write_event(event) for event in writer.events(writer.body(reply, request.prompt), cut=cut)]
+    if cut and reply.error is not None:
+        chunks.append(write_event(writer.error_event(reply.error, reply.error_type or "api_error")))
+    elif api == "chat" and not cut:
         chunks.append(DONE)
-    return Answer(200, tuple(chunks), "text/event-stream", "cut" if cut else None)
+    return Answer(200, tuple(chunks), "text/event-stream", "cut" if cut and reply.error is None else None)
 
 
 def answer_error(api: Api | None, status: int, message: str, code: str | None = None) -> Answer:
@@ -86,29 +89,6 @@ def answer_error(api: Api | None, status: int, message: str, code: str | None = 
     else:
         body = {"error": {"message": message, "type": kind, "param": None, "code": code}}
     return Answer(status, (dump_json(body),))
-
-
-def answer_from(api: Api, request: Request, span: Span) -> Answer:
-    """What a recorded model call answered, failures included, in whichever API and form is now asked for."""
-    reply = Reply(
-        (span.reply,) if span.reply else (),
-        (span.finish_reason,) if span.finish_reason else (),
-        span.usage,
-        span.response_model,
-        span.response_id,
-    )
-    if span.error is None or (span.partial and request.stream):
-        return answer_with(api, request, reply, cut=span.partial)
-    kind = string_of(span.attributes.get(attributes.ERROR_TYPE))
-    status = span.attributes.get(attributes.HTTP_STATUS)
-    if not isinstance(status, int) or status < 400:
-        # Other instrumentations keep only the exception's text.
-        status = int(found[1]) if (found := _STATUS_IN_MESSAGE.search(span.error)) else None
-    if status is not None:
-        return answer_error(api, status, span.error, kind)
-    if re.search(r"timeout|timed out", f"{kind} {span.error}", re.IGNORECASE):
-        return replace(answer_error(api, 504, span.error), fault="timeout")
-    return replace(answer_error(api, 502, span.error), fault="unreachable")
 
 
 def _writer(api: Api) -> _Writer:

@@ -30,6 +30,7 @@ from spanlab.wire import (
     read_request,
     request_attributes,
     span_name,
+    without_credentials,
 )
 
 _CONTENT = (
@@ -77,10 +78,22 @@ class ModelCall:
     processor's thread writes the span. Otherwise the span starts and ends with the call.
     """
 
-    __slots__ = ("_api", "_model", "_parent", "_request", "_retries", "_start_ns", "_streamed", "span", "status")
+    __slots__ = (
+        "_api",
+        "_headers",
+        "_model",
+        "_parent",
+        "_request",
+        "_retries",
+        "_start_ns",
+        "_streamed",
+        "span",
+        "status",
+    )
 
     def __init__(self, api: Api, model: str | None, request: Any, parent: Context | None) -> None:
         self._api, self._model, self._request, self._start_ns = api, model, request, time_ns()
+        self._headers = request.headers
         self._parent = get_current() if parent is None else parent
         self._retries: list[tuple[int, int | None, Failure | None]] = []
         self._streamed = False
@@ -139,7 +152,8 @@ class ModelCall:
             if self._streamed and isinstance(reply, Heard) and reply.first_ns:
                 span.set_attribute(names.TIME_TO_FIRST_CHUNK, (reply.first_ns - self._start_ns) / 1e9)
             if outcome.failure:
-                span.set_status(Status(StatusCode.ERROR, guarded(outcome.failure.message)))
+                message = without_credentials(outcome.failure.message, self._headers)
+                span.set_status(Status(StatusCode.ERROR, guarded(message)))
         end_span(span, end_ns)
 
 

@@ -14,6 +14,7 @@ from spanlab.model import UsageError
 from spanlab.sdk.clients import patching, stock
 from spanlab.sdk.clients.answers import Answerer, answerers
 from spanlab.sdk.clients.call import Harmlessly
+from spanlab.sdk.clients.others import watch_http_libraries
 
 Client = TypeVar("Client")
 
@@ -66,8 +67,12 @@ def wrap_anthropic(client: Client) -> Client:
 
 @contextmanager
 def answering(answer: Answerer) -> Iterator[None]:
-    """Puts every POST of every model client to `answer` first, on all threads. What it raises reaches the caller."""
+    """Puts every POST of every model client to `answer` first, on all threads. What it raises reaches the caller.
+
+    A model call that any other client makes is put to it with no `api`, and can only be stopped.
+    """
     enable_clients()
+    watch_http_libraries()
     answerers.append(answer)
     try:
         yield

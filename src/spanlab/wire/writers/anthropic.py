@@ -20,7 +20,14 @@ from spanlab.wire.bodies import Reply
 from spanlab.wire.shapes import present
 from spanlab.wire.writers import common
 
-_OWN_REASONS = ("stop_sequence", "pause_turn", "model_context_window_exceeded")
+_OWN_REASONS = (
+    "stop_sequence",
+    "pause_turn",
+    "compaction",
+    "server_timeout",
+    "model_context_window_exceeded",
+    "schema_enforcement_failed",
+)
 _REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
@@ -48,7 +55,7 @@ def tool(definition: ToolDefinition) -> Json:
     )
 
 
-def body(reply: Reply) -> Json:
+def body(reply: Reply, _asked: Prompt) -> Json:
     message, reason = reply.message or common.NOTHING, reply.finish_reason
     return {
         "id": reply.id or common.new_id("msg_"),
@@ -75,6 +82,10 @@ def events(whole: Json, *, cut: bool) -> Iterator[Json]:
         stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": stop, "usage": whole["usage"]}
         yield {"type": "message_stop"}
+
+
+def error_event(message: str, code: str) -> Json:
+    return {"type": "error", "error": {"type": code, "message": message}}
 
 
 def _block(part: Part) -> Json:

@@ -1,9 +1,21 @@
 """OpenAI Chat Completions."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import zip_longest
 
-from spanlab.model import Json, Media, Message, OtherPart, Part, Prompt, Reasoning, Text, ToolDefinition, ToolResult
+from spanlab.model import (
+    Json,
+    Media,
+    Message,
+    OtherPart,
+    Part,
+    Prompt,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from spanlab.wire.bodies import Reply
 from spanlab.wire.genai import tool_fields
 from spanlab.wire.writers import common
@@ -11,6 +23,7 @@ from spanlab.wire.writers import common
 
 def conversation(prompt: Prompt) -> Json:
     messages: list[Json] = [] if prompt.system is None else [{"role": "system", "content": prompt.system}]
+    custom = common.custom_tools(prompt)
     for message in prompt.messages:
         messages += [
             {"role": "tool", "tool_call_id": part.id, "content": common.result_content(part.result)}
@@ -18,7 +31,7 @@ def conversation(prompt: Prompt) -> Json:
             if isinstance(part, ToolResult)
         ]
         if message.role == "assistant":
-            messages.append(_assistant(message))
+            messages.append(_assistant(message, custom))
         elif parts := [part for part in message.parts if isinstance(part, (Text, Media, OtherPart))]:
             plain = len(parts) == 1 and isinstance(parts[0], Text)
             messages.append({"role": message.role, "content": message.text if plain else list(map(_part, parts))})
@@ -29,11 +42,11 @@ def tool(definition: ToolDefinition) -> Json:
     return {"type": "function", "function": tool_fields(definition)}
 
 
-def body(reply: Reply) -> Json:
+def body(reply: Reply, asked: Prompt) -> Json:
     messages = reply.messages or (common.NOTHING,)
     choices = []
     for index, (message, reason) in enumerate(zip_longest(messages, reply.finish_reasons[: len(messages)])):
-        said = _assistant(message) | {"refusal": None}
+        said = _assistant(message, common.custom_tools(asked)) | {"refusal": None}
         if thought := "".join(part.text for part in message.parts if isinstance(part, Reasoning)):
             said["reasoning_content"] = thought
         if (finish := common.finish_of(message, reason)) == "refusal":
@@ -63,18 +76,21 @@ def events(whole: Json, *, cut: bool) -> Iterator[Json]:
         yield head | {"choices": [], "usage": whole["usage"]}
 
 
-def _assistant(message: Message) -> Json:
+def error_event(message: str, code: str) -> Json:
+    return {"error": {"message": message, "code": code}}
+
+
+def _assistant(message: Message, custom: Container[str]) -> Json:
     said: Json = {"role": "assistant", "content": message.text}
     if message.tool_calls:
-        said["tool_calls"] = [
-            {
-                "id": call.id or common.new_id("call_"),
-                "type": "function",
-                "function": {"name": call.name, "arguments": common.arguments_text(call)},
-            }
-            for call in message.tool_calls
-        ]
+        said["tool_calls"] = [_call(call, custom) for call in message.tool_calls]
     return said
+
+
+def _call(call: ToolCall, custom: Container[str]) -> Json:
+    kind, given = ("custom", "input") if call.name in custom else ("function", "arguments")
+    call_id = call.id or common.new_id("call_")
+    return {"id": call_id, "type": kind, kind: {"name": call.name, given: common.arguments_text(call)}}
 
 
 def _part(part: Part) -> Json:

@@ -2,9 +2,11 @@
 
 import time
 import uuid
+from collections.abc import Container
 
-from spanlab.model import Json, Media, Message, ToolCall, Usage, as_text
+from spanlab.model import Json, Media, Message, Prompt, ToolCall, Usage, as_text
 from spanlab.wire.bodies import Reply
+from spanlab.wire.shapes import object_of, objects_of
 
 _MEANINGS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
@@ -27,13 +29,20 @@ def reply_head(reply: Reply, id_prefix: str, time_field: str) -> Json:
     return {"id": reply.id or new_id(id_prefix), "model": reply.model or "", time_field: int(time.time())}
 
 
+def custom_tools(prompt: Prompt) -> Container[str]:
+    """The names of OpenAI's tools that take free text. A call of one has a type of its own."""
+    offered = (tool for tool in objects_of(prompt.parameters.get("tools")) if tool.get("type") == "custom")
+    return [as_text(object_of(tool.get("custom", tool)).get("name")) for tool in offered]
+
+
 def arguments_text(call: ToolCall) -> str:
     return "{}" if call.arguments is None else as_text(call.arguments)
 
 
 def result_content(result: Json) -> Json:
     """A tool's result as text, unless it was sent as a list of parts, as a screenshot is."""
-    kinds = ("text", "image", "document", "image_url", "input_text", "input_image", "input_file")
+    kinds: tuple[str, ...] = ("text", "image", "document", "search_result", "tool_reference", "browser_state")
+    kinds += ("image_url", "input_text", "input_image", "input_file")
     is_parts = isinstance(result, list) and all(isinstance(item, dict) and item.get("type") in kinds for item in result)
     return result if is_parts and result else as_text(result)
 

@@ -1,6 +1,6 @@
 """OpenAI Responses."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from spanlab.model import Json, Media, OtherPart, Part, Prompt, Reasoning, Text, ToolCall, ToolDefinition, ToolResult
 from spanlab.wire.bodies import Reply
@@ -9,19 +9,23 @@ from spanlab.wire.shapes import present
 from spanlab.wire.writers import common
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_OWN_REASONS = ("max_messages", "steered", "reasoning_deadline_exceeded")
 
 
 def conversation(prompt: Prompt) -> Json:
     items: list[Json] = []
+    custom = common.custom_tools(prompt)
+    kinds: dict[str | None, str] = {}
     for message in prompt.messages:
         content: list[Json] = []
         for part in message.parts:
             match part:
                 case ToolCall():
-                    items.append(_call(part))
+                    items.append(_call(part, custom))
+                    kinds[part.id] = items[-1]["type"]
                 case ToolResult(call_id, result):
-                    output = common.result_content(result)
-                    items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+                    kind = f"{kinds.get(call_id, 'function_call')}_output"
+                    items.append({"type": kind, "call_id": call_id, "output": common.result_content(result)})
                 case Text(text) if message.role == "assistant" or len(message.parts) == 1:
                     items.append({"role": message.role, "content": text})
                 case Text(text):
@@ -44,15 +48,17 @@ def tool(definition: ToolDefinition) -> Json:
     return {"type": "function", "parameters": None, **tool_fields(definition)}
 
 
-def body(reply: Reply) -> Json:
+def body(reply: Reply, asked: Prompt) -> Json:
     message = reply.message or common.NOTHING
     finish = common.finish_of(message, reply.finish_reason)
+    unfinished = reply.finish_reason if reply.finish_reason in _OWN_REASONS else _INCOMPLETE.get(finish)
+    items = (_output_item(part, common.custom_tools(asked), refused=finish == "refusal") for part in message.parts)
     return common.reply_head(reply, "resp_", "created_at") | {
         "object": "response",
-        "status": "incomplete" if finish in _INCOMPLETE else "completed",
-        "incomplete_details": {"reason": _INCOMPLETE[finish]} if finish in _INCOMPLETE else None,
+        "status": "incomplete" if unfinished else "completed",
+        "incomplete_details": {"reason": unfinished} if unfinished else None,
         "error": None,
-        "output": [item for part in message.parts if (item := _output_item(part, refused=finish == "refusal"))],
+        "output": list(filter(None, items)),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -74,12 +80,17 @@ def events(whole: Json, *, cut: bool) -> Iterator[Json]:
         yield {"type": f"response.{name}", "sequence_number": number, **fields}
 
 
-def _call(call: ToolCall) -> Json:
+def error_event(message: str, code: str) -> Json:
+    return {"type": "error", "code": code, "message": message, "param": None, "sequence_number": 0}
+
+
+def _call(call: ToolCall, custom: Container[str]) -> Json:
+    kind, given = ("custom_tool_call", "input") if call.name in custom else ("function_call", "arguments")
     call_id = call.id or common.new_id("call_")
-    return {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": common.arguments_text(call)}
+    return {"type": kind, "call_id": call_id, "name": call.name, given: common.arguments_text(call)}
 
 
-def _output_item(part: Part, *, refused: bool) -> Json:
+def _output_item(part: Part, custom: Container[str], *, refused: bool) -> Json:
     match part:
         case Text(text):
             said = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
@@ -90,7 +101,7 @@ def _output_item(part: Part, *, refused: bool) -> Json:
             summary = [{"type": "summary_text", "text": text}] if text else []
             return present(type="reasoning", id=common.new_id("rs_"), summary=summary, encrypted_content=signature)
         case ToolCall():
-            return _call(part) | {"id": common.new_id("fc_"), "status": "completed"}
+            return _call(part, custom) | {"id": common.new_id("fc_"), "status": "completed"}
         case OtherPart(_, dict() as value) if "id" in value:
             return value
     return None
