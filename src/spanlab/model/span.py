@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias, get_args
 from spanlab.model.lazy import Lazy
 from spanlab.model.messages import Message, Prompt, ToolCall
 from spanlab.model.raw import Attributes, Event, LogRecord, RawSpan, SpanKey
+from spanlab.model.refusals import is_refusal
 from spanlab.model.values import Json, iso_time
 
 Kind: TypeAlias = Literal["agent", "operation", "tool", "llm", "embedding", "memory", "retrieval", "other"]
@@ -37,6 +38,11 @@ class Usage:
 
 NO_USAGE = Usage()
 NO_PROMPT = Lazy.of(Prompt())
+
+
+def was_refused(usage: Usage, error: str | None, partial: bool) -> bool:
+    """A call that the provider turned down used nothing, so neither its usage nor its price is missing."""
+    return error is not None and not partial and not usage.known and is_refusal(error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,13 +177,13 @@ class Span:
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
-        """What this span alone is known to lack. A call that the provider refused used nothing, so that is no gap."""
+        """What this span alone is known to lack."""
         raw = self.raw
         found: list[Gap] = []
         if raw.dropped_attributes or raw.dropped_events:
             found.append("dropped attributes")
         if self.partial:
             found.append("cut stream")
-        if self.is_model_call and not self.usage.known and (self.error is None or self.partial):
+        if self.is_model_call and not self.usage.known and not was_refused(self.usage, self.error, self.partial):
             found.append("unknown usage")
         return tuple(found)

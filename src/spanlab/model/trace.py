@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias, TypeVar
 
 from spanlab.model.raw import REMOTE_PARENT
-from spanlab.model.span import MODEL_CALLS, Gap, Span
+from spanlab.model.span import MODEL_CALLS, Gap, Span, was_refused
 from spanlab.model.values import Json, iso_time
 
 Status: TypeAlias = Literal["ok", "error", "interrupted", "unfinished"]
@@ -181,8 +181,7 @@ class Trace:
     def unpriced_calls(self) -> int:
         """Calls that may have cost something, but whose price or usage is unknown."""
         return sum(
-            call.cost_usd is None and (call.usage.known or call.error is None or call.partial)
-            for call in self.model_calls
+            call.cost_usd is None and not was_refused(call.usage, call.error, call.partial) for call in self.model_calls
         )
 
 

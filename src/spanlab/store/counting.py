@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from spanlab.model import NO_USAGE, SpanKey, Usage
+from spanlab.model.span import was_refused
 from spanlab.pricing import Prices
 from spanlab.store.derive import nano_dollars
 from spanlab.store.matching import Group, Witness, all_separate, group_calls
@@ -103,8 +104,7 @@ def _priced(row: Row, claim: Claim, prices: Prices) -> Count:
             time_ns=row.start_ns,
         )
         cost = nano_dollars(dollars)
-    # A call that the provider refused used nothing, so its price is not missing.
-    unpriced = cost is None and row.is_call and (claim.usage.known or row.error is None or claim.partial)
+    unpriced = cost is None and row.is_call and not was_refused(claim.usage, row.error, claim.partial)
     return Count(claim.model, claim.response_model, claim.usage, cost, unpriced)
 
 

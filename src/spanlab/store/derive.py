@@ -9,11 +9,11 @@ from spanlab import dialects
 from spanlab.model import MODEL_CALLS, NO_USAGE, Json, LogRecord, RawSpan, Resource, Span, as_text
 from spanlab.model.attributes import API
 from spanlab.model.raw import REMOTE_PARENT
+from spanlab.model.refusals import ERROR_CHARACTERS
 from spanlab.store.rows import NANO, TOTALS, Claim, Entry, Row
 from spanlab.store.search import searchable
 
 PREVIEW_CHARACTERS = 120
-ERROR_CHARACTERS = 300
 _MOST_DOLLARS = 1e6
 _PROCESS_ATTRIBUTES = ("service.name", "service.instance.id", "host.name", "process.pid")
 _last_process: tuple[Resource | None, int] = None, 0
