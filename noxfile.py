@@ -7,8 +7,8 @@ nox.options.default_venv_backend = "uv|venv"
 nox.options.reuse_venv = "yes"
 
 BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evaluation", "judging", "gateway", "verdicts"]
-BENCHMARKS += ["pages", "datasets"]
-LARGE_BENCHMARKS = ["receiver:million", "queries:million", "clickhouse"]
+BENCHMARKS += ["pages", "datasets", "sweep"]
+LARGE_BENCHMARKS = ["receiver:million", "queries:million", "sweep:million", "clickhouse"]
 
 
 def install(session, *requirements):

@@ -24,7 +24,7 @@ from spanlab.model import (
 )
 from spanlab.store import ScoreStats, Selection, open_store, to_spans
 from spanlab.store.copying import copy_store
-from spanlab.store.selection import EVERYTHING, SPAN_COLUMNS, TRACE_COLUMNS
+from spanlab.store.selection import CONVERSATION_COLUMNS, EVERYTHING, SPAN_COLUMNS, TRACE_COLUMNS
 from tests.store.scenes import SCENES, twice
 from tests.support.spans import EPOCH_NS, agent, llm, span, span_id, tool, trace_id
 
@@ -187,6 +187,31 @@ class Contract:
         ]
         assert shop.metrics(since="2027-01-01T00:00:00.1", until="2027-01-02T00:00:00.1").spans == 2
 
+    def test_a_call_that_was_cut_off_may_have_cost_something_and_a_refused_one_did_not(self, store):
+        refused = ["RateLimitError: Error code: 429 - slow down", "overloaded_error", "context_length_exceeded"]
+        cut_off = ["APITimeoutError: Request timed out.", "CancelledError", "Error code: 504", "KeyError: 'choices'"]
+        cut_off.append("HTTPSConnectionPool(host='llm', port=443): reset by peer")
+        errors = refused + cut_off
+        store.add(Batch([llm(e, "Hi", None, trace=e, at=at, error=e, tokens=None) for at, e in enumerate(errors)]))
+        wanted = [(0, ())] * len(refused) + [(1, ("unknown usage",))] * len(cut_off)
+        assert [(trace.unpriced_calls, trace.gaps) for trace in store.traces(order="start")] == wanted
+        assert store.metrics().unpriced_calls == len(cut_off)
+
+    def test_children_are_in_order_of_starting(self, shop):
+        assert [child.span_id for child in shop.children(shop.span(span_id("Support")))] == ids("plan", "refund")
+        assert shop.children(shop.span(span_id("plan"))) == []
+
+    def test_conversations_sort_by_every_column(self, store):
+        def turn(name, conversation, **facts):
+            return llm(name, trace=name, attributes={"gen_ai.conversation.id": conversation}, **facts)
+
+        turns = turn("a", "Long", at=0), turn("b", "Long", at=5000, error="429", tokens=None)
+        store.add(Batch([*turns, turn("c", "costly", at=9000, tokens=(1000, 1000))]))
+        for way, place in (("-", 0), ("", 1)):
+            ordered = {column: store.conversations(order=way + column) for column in CONVERSATION_COLUMNS}
+            largest = {column for column, found in ordered.items() if found[place].conversation == "costly"}
+            assert largest == {"end", "tokens", "cost"}
+
     def test_ids_are_any_unique_prefix(self, store):
         store.add(Batch([replace(span("a"), span_id="abc1" * 4), replace(span("b", trace="u"), span_id="abd2" * 4)]))
         assert (store.span("ABC").name, store.trace(trace_id("u")[:5]).name, store.trace("abd2a").name) == (
@@ -280,6 +305,7 @@ class Contract:
         assert [replace(score, created_ns=0) for score in store.scores()] == scores
         assert [len(store.scores(**w)) for w in ({"run_id": "r2"}, {"source": "human"}, {"trace_id": []})] == [2, 1, 0]
         assert [score.name for score in store.scores(limit=2)] == ["tone", "size"]
+        assert [[s.value for s in store.scores(failed=failed)] for failed in (True, False)] == [[0, None], [1, None]]
         assert store.score_stats() == [
             ScoreStats("size", 0, 0, 0, 1, None, None, None),
             ScoreStats("tone", 2, 1, 1, 0, 0.5, 0, 1),
@@ -287,6 +313,7 @@ class Contract:
 
         store.save_reused("r3", reused := [Score("tone", 1.0, run_id="r3", cached=True, created_ns=5)])
         assert (store.scores(run_id="r3"), len(store.scores())) == (reused, 4)
+        assert [store.scores(run_id="r3", failed=failed) for failed in (True, False)] == [[], reused]
 
         runs = [Run("ab1", "eval", 1), Run("ab2", "compare", 2), Run("ab1", "eval", 1, 2.5, summary={"items": 3})]
         for run in runs:

@@ -1,4 +1,4 @@
-"""What evaluation leaves behind. A store keeps each of these as JSON, so a field can be added with a default."""
+"""What evaluation leaves behind. A store keeps these as JSON, some by position: add a field last, with a default."""
 
 from dataclasses import dataclass
 

@@ -120,7 +120,7 @@ class Backend(Protocol):
 
     def put_scores(self, rows: Sequence[ScoreRow]) -> None: ...
 
-    def scores(self, where: Mapping[str, Collection[str]], limit: int | None) -> Iterable[bytes]:
+    def scores(self, where: Mapping[str, Collection[str]], failed: bool | None, limit: int | None) -> Iterable[bytes]:
         """The bodies, oldest first; with a limit, the newest so many. `where` maps columns to allowed values."""
 
     def score_stats(self, where: Mapping[str, Collection[str]]) -> list[ScoreStats]: ...

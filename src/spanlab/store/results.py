@@ -61,18 +61,22 @@ class Results:
         if rows:
             self.backend.put_scores(rows)
 
-    def scores(self, *, limit: int | None = None, **where: OneOrMany) -> list[Score]:
-        """Oldest first; with a limit, the newest. Filter by `run_id`, `name`, `source`, `trace_id` or `span_id`."""
-        return list(self.iter_scores(limit=limit, **where))
+    def scores(self, *, limit: int | None = None, failed: bool | None = None, **where: OneOrMany) -> list[Score]:
+        """Oldest first; with a limit, the newest. Filter by `run_id`, `name`, `source`, `trace_id` or `span_id`.
 
-    def iter_scores(self, *, limit: int | None = None, **where: OneOrMany) -> Iterator[Score]:
+        `failed` takes only the failures and errors, or only the others.
+        """
+        return list(self.iter_scores(limit=limit, failed=failed, **where))
+
+    def iter_scores(
+        self, *, limit: int | None = None, failed: bool | None = None, **where: OneOrMany
+    ) -> Iterator[Score]:
         chosen = _score_filter(where)
-        made = (_load(Score, body) for body in self.backend.scores(chosen, limit))
+        made = (_load(Score, body) for body in self.backend.scores(chosen, failed, limit))
         if "run_id" not in chosen:
             return made
-        every = heapq.merge(
-            made, *(self._reused(run, chosen) for run in chosen["run_id"]), key=attrgetter("created_ns")
-        )
+        reused = (self._reused(run, chosen, failed) for run in chosen["run_id"])
+        every = heapq.merge(made, *reused, key=attrgetter("created_ns"))
         return iter(deque(every, limit)) if limit else iter(every)
 
     def save_reused(self, run_id: str, scores: Sequence[Score]) -> None:
@@ -84,10 +88,13 @@ class Results:
             first, body = scores[0].created_ns, compress(_dumps(list(map(_SCORE_VALUES, scores))))
             self.backend.put(_REUSED + run_id, [Document(f"{first:020} {crc32(body)}", first, body)])
 
-    def _reused(self, run_id: str, where: Mapping[str, Collection[str]]) -> Iterator[Score]:
+    def _reused(self, run_id: str, where: Mapping[str, Collection[str]], failed: bool | None) -> Iterator[Score]:
         for document in self.backend.shelf(_REUSED + run_id):
-            scores = (Score(*values[: len(_FIELDS[Score])]) for values in orjson.loads(decompress(document.body)))
-            yield from (one for one in scores if all(getattr(one, name) in where[name] for name in where))
+            for values in orjson.loads(decompress(document.body)):
+                one = Score(*values[: len(_FIELDS[Score])])
+                wanted = failed in (None, one.passed is False or one.error is not None)
+                if wanted and all(getattr(one, name) in where[name] for name in where):
+                    yield one
 
     def score_stats(self, **where: OneOrMany) -> list[ScoreStats]:
         """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`, and counts no reuse."""

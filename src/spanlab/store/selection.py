@@ -55,6 +55,7 @@ class Selection:
     search: str | None = None
     conversation: str | None = None
     trace_ids: tuple[str, ...] | None = None
+    parent_id: str | None = None
     duplicates: bool = False
     """Also list spans that record a counted call again. Totals always count them as spans, and never as calls."""
     judges: bool = False
@@ -130,4 +131,5 @@ class Page:
 
 SPAN_COLUMNS = ("start", "duration", "name", "kind", "model", "status", "tokens", "cost")
 TRACE_COLUMNS = ("start", "duration", "name", "status", "spans", "errors", "calls", "tokens", "cost")
+CONVERSATION_COLUMNS = ("end", "duration", "name", "traces", "calls", "errors", "tokens", "cost")
 EVERYTHING = Selection(duplicates=True, judges=True)

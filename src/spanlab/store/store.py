@@ -27,7 +27,17 @@ from spanlab.model import (
 from spanlab.store.backend import NOTES, Backend, Grouping, split_tags
 from spanlab.store.results import Results
 from spanlab.store.rows import Record, Row, Stamp
-from spanlab.store.selection import EVERYTHING, SPAN_COLUMNS, TRACE_COLUMNS, Filters, Page, Selection, When, moment_ns
+from spanlab.store.selection import (
+    CONVERSATION_COLUMNS,
+    EVERYTHING,
+    SPAN_COLUMNS,
+    TRACE_COLUMNS,
+    Filters,
+    Page,
+    Selection,
+    When,
+    moment_ns,
+)
 from spanlab.store.totals import HOUR_NS, Added, Conversation, Group, Metrics, Sums
 from spanlab.store.upkeep import Upkeep
 from spanlab.store.views import mates, view
@@ -128,6 +138,10 @@ class Store(Results):
         _one([f"{key[1]} (in trace {key[0][:8]})" for key in found], "span", span_id)
         return self.spans_by_key(found)[0]
 
+    def children(self, span: Span) -> list[Span]:
+        """In order of starting, duplicates included."""
+        return self.spans(replace(EVERYTHING, trace_ids=(span.trace_id,), parent_id=span.span_id), order="start")
+
     def trace(self, trace_id: str) -> Trace:
         """By any unique prefix of its id or, failing that, of one of its spans' ids."""
         found = self._current.find_traces(prefix, 3) if (prefix := _hex(trace_id, 32)) else []
@@ -189,9 +203,10 @@ class Store(Results):
         return self._current.summaries(_chosen(selection, filters), Page.of(limit, offset, order, TRACE_COLUMNS))
 
     def conversations(
-        self, selection: Selection | None = None, *, limit: int | None = None, offset: int = 0
+        self, selection: Selection | None = None, *, limit: int | None = None, offset: int = 0, order: str = "-end"
     ) -> list[Conversation]:
-        return self._current.conversations(selection or Selection(), Page(limit, offset))
+        page = Page.of(limit, offset, order, CONVERSATION_COLUMNS)
+        return self._current.conversations(selection or Selection(), page)
 
     def stamps(self, selection: Selection, *, limit: int | None = None) -> Iterator[Stamp]:
         """Which spans match and whether they have changed, without reading them."""
@@ -232,6 +247,10 @@ class Store(Results):
         total = Sums.total(sums for _, sums in found)
         counts = self.count(chosen), self.backend.count_traces(chosen), total.errors, total.model_calls
         return Metrics(*counts, *total.amounts(), total.unpriced_calls, _groups(found, by) if by else ())
+
+    def groups(self, selection: Selection, by: Grouping) -> tuple[Group, ...]:
+        """The groups of `metrics` alone."""
+        return _groups(self._current.sums(selection, by), by)
 
     def clear(self, everything: bool = False) -> int:
         """Delete every span, and with `everything` the scores, labels and runs too. Returns the number of spans."""

@@ -81,7 +81,8 @@ class ClickHouseBackend:
                 SELECT {queries.CONVERSATION} AS talk, min(start_ns) AS began, max(end_ns) AS ended,
                 {", ".join(amounts)} {self._traces(selection)}
             ) WHERE talk != '' GROUP BY talk
-            ORDER BY max(ended) DESC, talk LIMIT {page.offset}, {page.limit or 2**40}"""
+            ORDER BY {queries.CONVERSATION_ORDER[page.column]} {"DESC" * page.descending}, max(ended) DESC, talk
+            LIMIT {page.offset}, {page.limit or 2**40}"""
         )
         return [Conversation.of(row[0], row[1], row[2], row[3], Sums(*row[4:])) for row in found]
 
@@ -121,14 +122,15 @@ class ClickHouseBackend:
         return dict(self._query(f"SELECT shelf, count() FROM {self._name}.documents FINAL GROUP BY shelf"))
 
     def put_scores(self, rows: Sequence[ScoreRow]) -> None:
-        values = [
-            (*r[:2], *[text or "" for text in r[2:7]], r.value or 0.0, r.value is not None, bool(r.passed), *r[9:])
-            for r in rows
-        ]
+        values = []
+        for r in rows:
+            outcome = r.value or 0.0, r.value is not None, -1 if r.passed is None else r.passed
+            values.append((*r[:2], *[text or "" for text in r[2:7]], *outcome, *r[9:]))
         self._database.insert("scores", values)
 
-    def scores(self, where: Mapping[str, Collection[str]], limit: int | None) -> Iterable[bytes]:
-        chosen = f"SELECT created_ns, digest, body {self._scores(where)}"
+    def scores(self, where: Mapping[str, Collection[str]], failed: bool | None, limit: int | None) -> Iterable[bytes]:
+        outcome = "1" if failed is None else f"(failed_to_score OR passed = 0) = {failed:d}"
+        chosen = f"SELECT created_ns, digest, body {self._scores(where)} AND {outcome}"
         if limit:
             newest = self._query(f"{chosen} ORDER BY created_ns DESC, digest DESC LIMIT {limit}")
             yield from (body.encode() for _, _, body in reversed(newest))
@@ -141,8 +143,9 @@ class ClickHouseBackend:
 
     def score_stats(self, where: Mapping[str, Collection[str]]) -> list[ScoreStats]:
         found = self._query(
-            f"""SELECT name, sum(has_value), sum(passed), sum(failed_to_score), sum(skipped), avgIf(value, has_value),
-            minIf(value, has_value), maxIf(value, has_value) {self._scores(where)} GROUP BY name ORDER BY name"""
+            f"""SELECT name, sum(has_value), countIf(passed = 1), sum(failed_to_score), sum(skipped),
+            avgIf(value, has_value), minIf(value, has_value), maxIf(value, has_value)
+            {self._scores(where)} GROUP BY name ORDER BY name"""
         )
         return [ScoreStats(*row[:5], *(row[5:] if row[1] else (None,) * 3)) for row in found]
 

@@ -55,6 +55,16 @@ _TRACE_ORDER = {
     "tokens": f"{SUM_LIST[5]} + {SUM_LIST[7]}",
     "cost": f"if({SUM_LIST[10]} > 0, {SUM_LIST[9]}, -1)",
 }
+CONVERSATION_ORDER = {
+    "end": "max(ended)",
+    "duration": "max(ended) - min(began)",
+    "name": "lower(talk)",
+    "traces": "count()",
+    "calls": "sum(sum3)",
+    "errors": "sum(sum2)",
+    "tokens": "sum(sum5) + sum(sum7)",
+    "cost": "if(sum(sum10) > 0, sum(sum9), -1)",
+}
 _ROWS_A_PAGE = 10_000
 _TRACES_A_PAGE = 50_000
 _FIRST_WINDOW_NS = 60 * 10**9
@@ -71,6 +81,7 @@ def _of_one_span(s: Selection) -> list[str]:
         f"(model = {literal(s.model or '')} OR response_model = {literal(s.model or '')})": s.model,
         f"start_ns >= {s.since_ns}": s.since_ns,
         f"start_ns < {s.until_ns}": s.until_ns is not None,
+        f"parent_id = {literal(s.parent_id or '')}": s.parent_id,
         "failed": s.errors,
         _COUNTED: not s.duplicates,
         "NOT from_judge": not s.judges,

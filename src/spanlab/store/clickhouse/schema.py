@@ -66,7 +66,7 @@ _FORMAT_1 = [
     Table(
         "scores",
         """created_ns Int64, digest Int64, run_id String, name String, source String, trace_id String, span_id String,
-        value Float64, has_value UInt8, passed UInt8, failed_to_score UInt8, skipped UInt8, body String""",
+        value Float64, has_value UInt8, passed Int8, failed_to_score UInt8, skipped UInt8, body String""",
         "ORDER BY (created_ns, digest)",
         "digest",
     ),

@@ -1,5 +1,6 @@
 """The Backend protocol on one SQLite file."""
 
+from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,16 @@ from spanlab.store.selection import Page, Selection
 from spanlab.store.sqlite import deleting, tables
 from spanlab.store.sqlite.blocks import PieceReader
 from spanlab.store.sqlite.connection import Connection
-from spanlab.store.sqlite.queries import TRACE_NAME, TRACE_STATUS, Where, page_ids, span_filter, trace_filter
+from spanlab.store.sqlite.queries import (
+    CONVERSATION_ORDER,
+    TRACE_NAME,
+    TRACE_STATUS,
+    Where,
+    page_ids,
+    sample_ids,
+    span_filter,
+    trace_filter,
+)
 from spanlab.store.sqlite.tables import ROW, Values, listed
 from spanlab.store.sqlite.tallies import SUM_SPANS, SUM_TALLIES
 from spanlab.store.sqlite.writer import SQLiteWriter
@@ -64,15 +74,10 @@ class SQLiteBackend:
             yield from packed.records(decoder)
 
     def rows(self, selection: Selection, *, one_in: int = 1, older_than: int | None = None) -> Iterator[Row]:
-        where = span_filter(selection)
-        # Scrambled, since every tenth span of ten-span traces would be the same step each time.
-        query = f"""SELECT {ROW} FROM span_rows s NOT INDEXED CROSS JOIN trace_rows t ON t.id = s.trace
-            WHERE s.id > ? AND s.id * 2654435761 % 1000003 % ? = 0 AND s.version < ? AND {where.sql}
-            ORDER BY s.id LIMIT 5000"""
-        last = 0
-        while found := self._query(query, [last, one_in, older_than or 2**62, *where.arguments]):
-            yield from map(tables.to_row, found)
-            last = found[-1][0]
+        with self._reader.transaction() as db:
+            ids = sample_ids(db, selection, one_in, older_than)
+        for some in _listed_in_parts(ids):
+            yield from map(tables.to_row, self._query(f"SELECT {ROW} FROM {_SPANS_IN_ORDER}", (some,)))
 
     def stamps(self, selection: Selection, page: Page) -> Iterator[Stamp]:
         query = f"SELECT t.trace_id, s.span_id, s.revision, t.revision FROM {_SPANS_IN_ORDER}"
@@ -88,7 +93,8 @@ class SQLiteBackend:
     def conversations(self, selection: Selection, page: Page) -> list[Conversation]:
         where = trace_filter(selection)
         query = f"""SELECT conversation, count(*), min(start_ns), max(end_ns), {SUM_TALLIES} FROM trace_rows t
-            WHERE conversation IS NOT NULL AND {where.sql} GROUP BY 1 ORDER BY 4 DESC, 1 LIMIT ? OFFSET ?"""
+            WHERE conversation IS NOT NULL AND {where.sql} GROUP BY 1
+            ORDER BY {CONVERSATION_ORDER[page.column]} {"DESC" * page.descending}, 4 DESC, 1 LIMIT ? OFFSET ?"""
         found = self._query(query, [*where.arguments, page.limit or -1, page.offset])
         return [Conversation.of(row[0], row[1], row[2], row[3], Sums(*row[4:])) for row in found]
 
@@ -137,13 +143,16 @@ class SQLiteBackend:
         with self._writer.transaction() as db:
             db.executemany(f"INSERT OR IGNORE INTO score_rows VALUES ({','.join('?' * len(ScoreRow._fields))})", rows)
 
-    def scores(self, where: Mapping[str, Collection[str]], limit: int | None) -> Iterable[bytes]:
+    def scores(self, where: Mapping[str, Collection[str]], failed: bool | None, limit: int | None) -> Iterable[bytes]:
         chosen = _score_filter(where)
-        query = f"SELECT rowid FROM score_rows WHERE {chosen.sql} ORDER BY created_ns DESC, digest DESC LIMIT ?"
-        ids = [rowid for (rowid,) in reversed(self._query(query, [*chosen.arguments, limit or -1]))]
-        for start in range(0, len(ids), _AT_ONCE):
-            query = f"SELECT body FROM {_IN_ORDER} score_rows s ON s.rowid = wanted.value"
-            yield from (body for (body,) in self._query(query, (listed(ids[start : start + _AT_ONCE]),)))
+        outcome = "1" if failed is None else f"(failed_to_score OR passed IS 0) = {failed:d}"
+        query = f"""SELECT rowid FROM score_rows WHERE {chosen.sql} AND {outcome}
+            ORDER BY created_ns DESC, digest DESC LIMIT ?"""
+        with self._reader.use() as db:
+            ids = array("q", (rowid for (rowid,) in db.execute(query, [*chosen.arguments, limit or -1])))[::-1]
+        query = f"SELECT body FROM {_IN_ORDER} score_rows s ON s.rowid = wanted.value"
+        for some in _listed_in_parts(ids):
+            yield from (body for (body,) in self._query(query, (some,)))
 
     def score_stats(self, where: Mapping[str, Collection[str]]) -> list[ScoreStats]:
         chosen = _score_filter(where)
@@ -178,7 +187,11 @@ class SQLiteBackend:
     def _pages(self, selection: Selection, page: Page, *, traces: bool = False) -> Iterator[str]:
         with self._reader.transaction() as db:
             ids = page_ids(db, selection, page, traces=traces)
-        return (listed(ids[start : start + _AT_ONCE]) for start in range(0, len(ids), _AT_ONCE))
+        return _listed_in_parts(ids)
+
+
+def _listed_in_parts(ids: Sequence[int]) -> Iterator[str]:
+    return (listed(ids[start : start + _AT_ONCE]) for start in range(0, len(ids), _AT_ONCE))
 
 
 def _tallied_and_not(selection: Selection) -> list[tuple[str, Where]]:

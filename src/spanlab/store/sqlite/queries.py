@@ -35,6 +35,16 @@ _TRACE_ORDER = {
     "tokens": "t.input_tokens + t.output_tokens",
     "cost": "iif(t.with_cost, t.cost, -1)",
 }
+CONVERSATION_ORDER = {
+    "end": "max(end_ns)",
+    "duration": "max(end_ns) - min(start_ns)",
+    "name": "conversation COLLATE NOCASE",
+    "traces": "count(*)",
+    "calls": "sum(model_calls)",
+    "errors": "sum(errors)",
+    "tokens": "sum(input_tokens + output_tokens)",
+    "cost": "iif(sum(with_cost), sum(cost), -1)",
+}
 _MATCHES = "SELECT rowid FROM search WHERE search MATCH ? AND rowid >= ?"
 _TRACE_ID = re.compile("[0-9a-f]{32}")
 
@@ -84,6 +94,8 @@ def span_filter(selection: Selection, floor: int = 0) -> Where:
         parts.append(Where("s.trace IN (SELECT trace FROM span_rows WHERE conversation = ?)", [s.conversation]))
     if s.trace_ids is not None:
         parts.append(Where(f"s.trace IN {_trace_numbers(s.trace_ids)}", []))
+    if s.parent_id:
+        parts.append(Where("s.parent_id = ?", [bytes.fromhex(s.parent_id)]))
     if s.search:
         parts.append(Where(f"s.id IN ({_MATCHES})", [_match(s.search), floor]))
     if not s.duplicates:
@@ -140,3 +152,17 @@ def page_ids(db: sqlite3.Connection, selection: Selection, page: Page, *, traces
                 return array("q", [id_ for id_, _ in found])
             latest *= 8
     return array("q", (id_ for id_, _ in run(0)))
+
+
+def sample_ids(db: sqlite3.Connection, selection: Selection, one_in: int, older_than: int | None) -> "array[int]":
+    """One row number from each stretch of `one_in`, where it matches. Only those rows are read."""
+    where = span_filter(selection)
+    # Scrambled, since every tenth span of ten-span traces would be the same step each time.
+    sample = f"""s.id IN (
+        WITH RECURSIVE stretch (first) AS (
+            SELECT min(id) FROM span_rows
+            UNION ALL SELECT first + {one_in} FROM stretch WHERE first + {one_in} <= (SELECT max(id) FROM span_rows))
+        SELECT first + first * 2654435761 % 1000003 % {one_in} FROM stretch)"""
+    conditions = [where.sql] + [sample] * (one_in > 1) + [f"s.version < {older_than}"] * bool(older_than)
+    found = db.execute(f"SELECT id FROM span_rows s WHERE {' AND '.join(conditions)}", where.arguments)
+    return array("q", (id_ for (id_,) in found))
