@@ -7,7 +7,7 @@ nox.options.default_venv_backend = "uv|venv"
 nox.options.reuse_venv = "yes"
 
 BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evaluation", "judging", "gateway", "verdicts"]
-BENCHMARKS += ["pages", "datasets", "sweep"]
+BENCHMARKS += ["pages", "cases", "sweep"]
 LARGE_BENCHMARKS = ["receiver:million", "queries:million", "sweep:million", "clickhouse"]
 
 

@@ -1,5 +1,7 @@
 """The command group. A command's module is imported only when that command runs."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -94,8 +96,15 @@ class App(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+            say(
+                f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error.strerror or error}"
+            )
             ctx.exit(1)
+        except UnicodeEncodeError as error:
+            if error.reason != "surrogates not allowed":
+                raise
+            say(f"Error: {error.object[:80]!a} is not valid text. Check the terminal's encoding.")
+            ctx.exit(2)
 
 
 @click.group("spanlab", cls=App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -111,4 +120,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # At exit the interpreter would search every imported object for cycles, which is a tenth of a short command.
+    atexit.register(gc.freeze)
     app(prog_name="spanlab")

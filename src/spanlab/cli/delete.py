@@ -15,10 +15,12 @@ _RESULT_FILES = ("eval-*.json", "test-*.json", "judge-*.json", "summary.json")
 
 @click.command()
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-@click.option("--all", "everything", is_flag=True, help="Also delete scores, labels, runs and results files.")
+@click.option("--all", "everything", is_flag=True, help="Also delete scores, labels, runs, results and the spool.")
 @store_options
 def clear(yes: bool, everything: bool) -> None:
     """Delete every span for good. Scores, labels and results stay unless --all is given."""
+    from spanlab.exporters.spool import spools_beside
+
     with open_store() as store:
         held = counted(store.count(), "span") + (" and every score, label and run" if everything else "")
         if not yes and not click.confirm(f"Delete {held} from {store}?", err=True):
@@ -30,6 +32,10 @@ def clear(yes: bool, everything: bool) -> None:
             for path in (store_folder(store.location) / "results").glob(pattern):
                 path.unlink()
     say(f"Deleted {counted(deleted, 'span')}" + (", and every score, label and run." if everything else "."))
+    spools = spools_beside(store.location)
+    if undelivered := sum(spool.discard() if everything else spool.waiting() for spool in spools):
+        fate = "Deleted from the spool" if everything else "Kept in the spool, which `clear --all` empties"
+        say(f"{fate}: {counted(undelivered, 'undelivered span')}.")
 
 
 @click.command()

@@ -49,8 +49,9 @@ class Output:
         if self.path is None:
             yield sys.stdout
             return
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        from spanlab.files import replacing
+
+        with replacing(self.path) as file:
             yield file
         self.say(f"Wrote {self.path}")
 

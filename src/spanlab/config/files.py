@@ -41,7 +41,7 @@ def read_table(path: Path) -> dict[str, Any] | None:
         document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8, as TOML requires.") from None
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"Cannot read the configuration {path}: {error}") from None
     tools = document.get("tool")
     table = tools.get("spanlab") if isinstance(tools, dict) else None

@@ -76,6 +76,8 @@ class SuiteReport:
     crashes: int = 0
     """Runs of the task that raised or timed out."""
     cases: tuple[CaseReport, ...] = ()
+    analyses: tuple[Json, ...] = ()
+    """What the dataset's report evaluators found, each in pydantic-evals' own JSON form."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from spanlab.store.sqlite.schema import format_of, migrate
 BUSY_SECONDS = 30
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space; what was stored before is unharmed.",
+    "SQLITE_IOERR": "The disk may be full: even reading needs a little room. What was stored before is unharmed.",
     "SQLITE_NOTADB": "It is damaged, or not a spanlab store. Move it aside or name another with --store.",
     "SQLITE_CORRUPT": "It is damaged. Move it aside, or rescue it with the sqlite3 program's .recover.",
     "SQLITE_BUSY": f"Another program has held it for {BUSY_SECONDS} seconds.",
