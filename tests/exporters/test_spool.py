@@ -44,7 +44,9 @@ def test_spans_outlive_a_failing_collector_and_their_process(project, caplog):
         assert os.name == "nt" or (file.stat().st_mode & 0o77, file.parent.stat().st_mode & 0o77) == (0, 0)
 
         assert emptied(OTLPExporter(other.url))
-        assert emptied(OTLPExporter(collector.url))
+        assert emptied(OTLPExporter(collector.url, headers={"x-key": "another account"}))
+        assert collector.spans == []
+        assert emptied(OTLPExporter(collector.url, headers={"X-Key": "hunter2"}))
     assert ([span.name for span in collector.spans], other.spans) == ([*(s.name for s in SPANS), "call"], [])
 
 
@@ -88,15 +90,15 @@ def test_with_no_usable_disk_spans_go_straight_out(project):
 
 
 def test_overflow_is_counted_for_everyone(project):
-    spools = [Spool(project, "a", max_bytes=3 * 4096) for _ in range(2)]
+    spools = [Spool(project / "a", max_bytes=3 * 4096) for _ in range(2)]
     assert [spools[n % 2].put(Batch([span])) for n, span in enumerate(SPANS)] == [True, True, True, False, False]
-    assert (Spool(project, "a").waiting(), Spool(project, "a").dropped()) == (3, 2)
+    assert (Spool(project / "a").waiting(), Spool(project / "a").dropped()) == (3, 2)
     spools[0].finish(spools[0].claim())
     assert spools[0].put(Batch(SPANS))
 
 
 def test_a_dead_processs_claim_lapses_and_a_damaged_file_is_counted(project):
-    spool = Spool(project, "a")
+    spool = Spool(project / "a")
     spool.put(Batch(SPANS[:2]))
     spool.put(Batch(SPANS[2:]))
     claim = spool.claim()
@@ -135,7 +137,7 @@ import sys
 from pathlib import Path
 from spanlab.exporters.spool import Spool
 from spanlab.model import Batch, RawSpan
-spool = Spool(Path.cwd(), "a")
+spool = Spool(Path("a"))
 sys.stdin.read()
 for n in range(150):
     spool.put(Batch([RawSpan("a" * 32, "b" * 16, None, f"{sys.argv[1]}-{n}", 1, 2)]))

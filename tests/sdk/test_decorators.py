@@ -15,7 +15,7 @@ from opentelemetry.trace import get_current_span
 
 import spanlab
 from spanlab.model import UsageError
-from spanlab.sdk import llm
+from spanlab.sdk import llm, threads
 from spanlab.sdk.serialising import to_json
 
 
@@ -399,6 +399,38 @@ async def test_one_trace_object_can_be_entered_nested_and_from_several_tasks():
         await asyncio.gather(job(1), job(2))
     found = [[(depth, span.output) for depth, span in trace.walk()] for trace in captured.traces]
     assert found == [[(0, 1), (1, -1)], [(0, 2), (1, -2)]]
+
+
+@pytest.mark.parametrize("daemon", [False, True])
+def test_a_thread_with_one_job_stays_in_the_run_that_it_outlives(daemon):
+    go, connections = threading.Event(), queue.LifoQueue()
+    connections.put("idle")
+
+    def work():
+        go.wait()
+        connections.get()
+        double(1)
+        double(2)
+
+    with spanlab.capture() as captured:
+        with spanlab.context(tags="request"), spanlab.trace("run"):
+            (thread := threading.Thread(target=work, daemon=daemon)).start()
+        go.set()
+        thread.join()
+    assert shape(captured.trace) == [(0, "run"), (1, "double"), (1, "double")]
+    assert {span.tags for span in captured.spans} == {("request",)}
+
+
+@pytest.mark.parametrize(("daemon", "traces"), [(False, 1), (True, 2)])
+def test_only_a_daemon_thread_leaves_a_run_that_ended_long_ago(daemon, traces, monkeypatch):
+    monkeypatch.setattr(threads, "DAEMON_SECONDS", 0)
+    go = threading.Event()
+    with spanlab.capture() as captured:
+        with spanlab.trace("run"):
+            (thread := threading.Thread(target=lambda: (go.wait(), double(1)), daemon=daemon)).start()
+        go.set()
+        thread.join()
+    assert len(captured.traces) == traces
 
 
 def test_a_worker_thread_leaves_a_span_and_its_tags_when_they_end():

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -5,7 +7,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import spanlab
+from spanlab.exporters import spooling
+from spanlab.exporters.spool import spools_beside
 from spanlab.sdk import reset
+from tests.support.collector import Collector
 from tests.support.provider import Provider, Turn
 
 TAKEN = Turn(body=b"", headers={"content-type": "application/x-protobuf"})
@@ -61,6 +66,38 @@ def test_spans_that_a_collector_could_not_take_go_with_a_later_run(collector):
     login("second")
     assert spanlab.flush()
     assert (len(arguments(collector)), count()) == (2, 2)
+
+
+def test_an_official_exporter_gets_a_spool_which_can_be_discarded(project):
+    def run(password):
+        spanlab.attach(TracerProvider(), OTLPSpanExporter(collector.root, headers={"key": "a"}, timeout=0.5))
+        login(password)
+        flushed = spanlab.flush()
+        reset()
+        return flushed, [spool.waiting() for spool in spools_beside(str(project / ".spanlab/spans.db"))]
+
+    with Provider(default=Turn(status=503)) as collector:
+        assert run("discarded") == (False, [1])
+        assert [spool.discard() for spool in spools_beside(str(project / ".spanlab/spans.db"))] == [1]
+        assert run("first") == (False, [1])
+        collector.default = TAKEN
+        collector.requests.clear()
+        assert run("second") == (True, [0])
+    assert arguments(collector) == ['{"password":"[REDACTED:password]"}'] * 2
+
+
+def test_a_batch_that_only_an_official_exporters_collector_objects_to_blocks_nothing(monkeypatch, caplog):
+    monkeypatch.setattr(spooling, "back_off", lambda _: 0.01)
+    with Collector(*[(400, {}, b""), None] * 3) as collector:
+        spanlab.attach(TracerProvider(), OTLPSpanExporter(collector.url))
+        for name in ("refused", "taken"):
+            with spanlab.trace(name):
+                pass
+            deadline = time.monotonic() + 30
+            while not spanlab.flush() and time.monotonic() < deadline:
+                time.sleep(0.01)
+    assert [span.name for span in collector.spans] == ["taken"]
+    assert "spans were refused by the collector of OTLPSpanExporter, and are dropped." in caplog.text
 
 
 def test_a_bad_setting_stops_only_the_forwarding(monkeypatch, caplog):

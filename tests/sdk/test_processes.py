@@ -5,10 +5,12 @@ import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 import spanlab
+from tests.support.collector import Collector
 from tests.support.tracing import program, run_program
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, limits or fork")
@@ -127,22 +129,56 @@ def test_a_generator_that_is_unfinished_at_exit_is_stored_as_partial():
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
-def test_pool_workers_write_their_spans_and_install_no_handler(method):
+def test_pool_workers_write_to_every_exporter_under_their_jobs_parent_and_install_no_handler(method):
+    with Collector() as collector:
+        done = run_program(
+            app(f"""
+            def work(n):
+                assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+                return step(f"{{n}} hidden")
+
+            if __name__ == "__main__":
+                from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+                from spanlab.exporters import JSONLExporter
+                exporters = [JSONLExporter("out.jsonl", redact=["job"]), OTLPSpanExporter("{collector.url}")]
+                spanlab.instrument(redact=["hidden"], exporters=exporters)
+                with spanlab.trace("start"):
+                    pool = multiprocessing.get_context({method!r}).Pool(2)
+                with pool:
+                    with spanlab.context(tags="job"), spanlab.trace("run"):
+                        pool.map(work, range(4))
+                    pool.apply(work, [4])
+                spanlab.flush()
+            """)
+        )
+    assert (done.returncode, done.stderr) == (0, "")
+    with spanlab.open_store() as store:
+        (run,) = store.spans(name="run")
+        found = sorted((span.output, span.parent_id, span.tags) for span in store.spans(kind="tool"))
+    inside = [(f"{n} [REDACTED:custom]", run.span_id, ("job",)) for n in range(4)]
+    assert found == [*inside, ("4 [REDACTED:custom]", None, ())]
+    assert sorted(span.tags for span in spanlab.read_spans("out.jsonl")) == [()] * 2 + [("[REDACTED:custom]",)] * 5
+    assert len({span.span_id for span in collector.spans}) == 7
+
+
+def test_a_spawned_worker_that_names_exporters_inherits_none_and_one_that_cannot_go_is_named():
     done = run_program(
-        app(f"""
-        def work(n):
-            assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-            return step(f"{{n}} hidden")
+        app("""
+        from concurrent.futures import ProcessPoolExecutor
+        from spanlab.exporters import JSONLExporter, WorkflowExporter
+
+        def set_up(*more):
+            spanlab.instrument(exporters=[JSONLExporter("out.jsonl"), *more])
 
         if __name__ == "__main__":
-            spanlab.instrument(redact=["hidden"])
-            step("parent")
-            with multiprocessing.get_context({method!r}).Pool(2) as pool:
-                pool.map(work, range(8))
+            set_up(WorkflowExporter())
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), set_up) as pool, spanlab.trace("run"):
+                pool.submit(step, 1).result()
         """)
     )
-    assert (done.returncode, done.stderr) == (0, "")
-    assert outputs() == [f"{n} [REDACTED:custom]" for n in range(8)] + ["parent"]
+    assert done.stderr == "spanlab: WorkflowExporter cannot be handed to worker processes, so it lacks their spans.\n"
+    assert Path("out.jsonl").read_text(encoding="utf-8").count('"spanId"') == 2
+    assert len({span.trace_id for span in spanlab.read_spans("out.jsonl")}) == 1
 
 
 @posix

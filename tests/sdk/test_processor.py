@@ -48,6 +48,17 @@ def test_instrumenting_twice_records_each_call_once(project):
     assert [KEY in span.to_json() for span in memory.get_finished_spans()] == [False]
 
 
+def test_a_threads_model_call_keeps_its_parent_though_its_span_is_written_later():
+    spanlab.instrument()
+    with Provider("Hello") as provider, spanlab.trace("run"):
+        asked = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+        (thread := threading.Thread(target=provider.openai().chat.completions.create, kwargs=asked)).start()
+        thread.join()
+    assert spanlab.flush()
+    run, call = stored()
+    assert (call.trace_id, call.parent_id) == (run.trace_id, run.span_id)
+
+
 def test_a_later_call_moves_the_store_and_keeps_what_is_hidden():
     spanlab.instrument("a.db", redact=[r"\d{4}"])
     echo("a 1234")

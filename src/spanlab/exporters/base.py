@@ -62,3 +62,12 @@ class BatchExporter(SpanExporter, ABC):
 
     def __repr__(self) -> str:
         return type(self).__name__
+
+    def __getstate__(self) -> dict[str, object]:
+        """A spawned worker gets a pickled copy, behind a processor of its own."""
+        return {**vars(self), "fed_by": ()}
+
+
+def name_of(exporter: object) -> str:
+    """Another library's repr may show its headers."""
+    return repr(exporter) if isinstance(exporter, BatchExporter) else type(exporter).__name__

@@ -4,7 +4,7 @@ import os
 
 from spanlab.config import is_url
 from spanlab.exporters.policy import Patterns
-from spanlab.exporters.spool import MAX_BYTES
+from spanlab.exporters.spool import MAX_BYTES, address_of
 from spanlab.exporters.spooling import SpoolingExporter
 from spanlab.model import Batch, ConfigError
 from spanlab.store import open_store
@@ -29,7 +29,7 @@ class ClickHouseExporter(SpoolingExporter):
         if not is_url(self._store.location):
             raise ConfigError("ClickHouseExporter needs a clickhouse:// URL, as its argument or in SPANLAB_STORE.")
         super().__init__(
-            str(self._store),
+            address_of(str(self._store)),
             spool=spool,
             max_spool_bytes=max_spool_bytes,
             redact=redact,

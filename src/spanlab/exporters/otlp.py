@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from spanlab.exporters.otlp_settings import destination
 from spanlab.exporters.policy import Patterns
 from spanlab.exporters.problems import report
-from spanlab.exporters.spool import MAX_BYTES
+from spanlab.exporters.spool import MAX_BYTES, address_of
 from spanlab.exporters.spooling import SpoolingExporter, TryLater
 from spanlab.model import Batch
 
@@ -32,8 +32,9 @@ class OTLPExporter(SpoolingExporter):
         self._to = destination("traces", endpoint, protocol, headers)
         self._logs_to = destination("logs", endpoint, protocol, headers)
         self._sender: Sender | None = None
+        address = address_of(self._to.url, self._to.headers)
         super().__init__(
-            self._to.url, spool=spool, max_spool_bytes=max_spool_bytes, redact=redact, capture_content=capture_content
+            address, spool=spool, max_spool_bytes=max_spool_bytes, redact=redact, capture_content=capture_content
         )
 
     def deliver(self, batch: Batch) -> None:

@@ -8,14 +8,15 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from spanlab.config import private_folder
-from spanlab.formats import read_batches, to_otlp_json
+from spanlab import formats
+from spanlab.config import private_folder, store_folder
 from spanlab.model import Batch
 
 MAX_BYTES = 256 * 2**20
@@ -46,19 +47,20 @@ class Claim:
 class Spool:
     """When it is full, new batches are dropped and counted. Each process may pass the bound by a 64th of it."""
 
-    def __init__(self, root: Path, destination: str, max_bytes: int = MAX_BYTES) -> None:
-        # The destination may hold a password, so only its hash is written.
-        self.folder = root / hashlib.sha256(destination.encode(errors="replace")).hexdigest()[:16]
-        self._max_bytes = max_bytes
+    def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
+        self.folder, self._max_bytes = folder, max_bytes
         self._lock = threading.Lock()
         self._size = self._unlisted = 0
         self._listed_at = -1e9
         self._tally = f"{os.getpid()}-{os.urandom(4).hex()}{_DROPPED}"
         self._dropped_here = 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, (self.folder, self._max_bytes)
+
     def put(self, batch: Batch) -> bool:
         """Whether the batch was kept. It must be redacted already. Raises OSError."""
-        data = to_otlp_json(batch) + b"\n"
+        data = formats.to_otlp_json(batch) + b"\n"
         if self._reserve(_on_disk(len(data))):
             self._write(data, len(batch.spans), time.time_ns())
             return True
@@ -92,7 +94,7 @@ class Spool:
         """Forget a claim. What remains of it keeps its place in the order."""
         if remaining is not None:
             age = int(claim.paths[0].name.partition("-")[0])
-            self._write(to_otlp_json(remaining) + b"\n", len(remaining.spans), age)
+            self._write(formats.to_otlp_json(remaining) + b"\n", len(remaining.spans), age)
         for path in claim.paths:
             path.unlink(missing_ok=True)
         self._listed_at = -1e9
@@ -105,6 +107,13 @@ class Spool:
     def waiting(self) -> int:
         """The spans that no process has delivered yet."""
         return sum(name.spans for name in self._names() if name.suffix != _DRAFT)
+
+    def discard(self) -> int:
+        """Delete the spans that wait, and give their number."""
+        names = list(self._names())
+        for name in names:
+            (self.folder / f"{name.stem}{name.suffix}").unlink(missing_ok=True)
+        return sum(name.spans for name in names if name.suffix != _DRAFT)
 
     def dropped(self) -> int:
         """The spans that any process has lost, to overflow, damage or the destination's refusal."""
@@ -141,7 +150,7 @@ class Spool:
 
     def _read(self, path: Path) -> list[Batch]:
         """A power cut can leave a file short, which must not block those behind it."""
-        batches = list(read_batches(path, lambda _: None))
+        batches = list(formats.read_batches(path, lambda _: None))
         expected = int(path.name.partition(".")[0].rpartition("-")[2])
         if lost := max(expected - sum(len(batch.spans) for batch in batches), 0):
             self.count_dropped(lost)
@@ -154,6 +163,24 @@ class Spool:
                 parts = stem.split("-")
                 if len(parts) == 4 and (parts[0] + parts[2] + parts[3]).isdecimal():
                     yield _Name(stem, dot + suffix, int(parts[2]), int(parts[3]))
+
+
+def address_of(destination: str, headers: Mapping[str, str] | None = None) -> str:
+    """The name of a destination's folder: a hash, since a URL or a header may hold a key.
+
+    Headers count, because one URL may serve many accounts. The user agent does not: it changes with each release.
+    """
+    account = sorted((name.lower(), value) for name, value in (headers or {}).items() if name.lower() != "user-agent")
+    return hashlib.sha256(ascii((destination, account)).encode()).hexdigest()[:16]
+
+
+def spool_root(store: str) -> Path:
+    return store_folder(store) / "spool"
+
+
+def spools_beside(store: str) -> list[Spool]:
+    """One for each destination that programs which use this store have sent to."""
+    return [Spool(folder) for folder in sorted(spool_root(store).glob("[0-9a-f]" * 16))]
 
 
 @cache
@@ -169,6 +196,8 @@ def _abandoned(path: Path) -> bool:
             os.kill(int(parts[2]), 0)
         except ProcessLookupError:
             return True
+        except PermissionError:
+            pass  # another user's process has the number now
     return time.time() - path.stat().st_mtime > LEASE_SECONDS
 
 

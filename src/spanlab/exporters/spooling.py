@@ -1,5 +1,6 @@
 """An exporter that writes to a spool first, and delivers from it on a thread of its own."""
 
+import copy
 import os
 import random
 import sys
@@ -8,14 +9,15 @@ import time
 from abc import abstractmethod
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
 
-from spanlab.config import find_store, store_folder
+from spanlab.config import find_store
 from spanlab.exporters.base import BatchExporter
 from spanlab.exporters.policy import Patterns, usable_config
 from spanlab.exporters.problems import describe, report
-from spanlab.exporters.spool import MAX_BYTES, Claim, Spool
+from spanlab.exporters.spool import MAX_BYTES, Claim, Spool, spool_root
 from spanlab.model import Batch, SpanlabError
 
 PATIENCE_SECONDS = 1.5
@@ -30,10 +32,6 @@ class TryLater(SpanlabError):
     def __init__(self, message: str, remaining: Batch | None = None, delay: float | None = None) -> None:
         super().__init__(message)
         self.remaining, self.delay = remaining, delay
-
-
-def spool_root() -> Path:
-    return store_folder(find_store(config=usable_config())) / "spool"
 
 
 def back_off(failures: int) -> float:
@@ -51,7 +49,7 @@ class SpoolingExporter(BatchExporter):
 
     def __init__(
         self,
-        destination: str,
+        address: str,
         *,
         spool: str | os.PathLike[str] | None = None,
         max_spool_bytes: int = MAX_BYTES,
@@ -59,7 +57,8 @@ class SpoolingExporter(BatchExporter):
         capture_content: bool = True,
     ) -> None:
         super().__init__(redact=redact, capture_content=capture_content)
-        self._spool_arguments = Path(spool).absolute() if spool else spool_root(), destination, max_spool_bytes
+        root = Path(spool).absolute() if spool else spool_root(find_store(config=usable_config()))
+        self.spool = Spool(root / address, max_spool_bytes)
         self._start(delivers=True)
 
     @abstractmethod
@@ -82,7 +81,7 @@ class SpoolingExporter(BatchExporter):
             return
         self._wake()
         if not kept:
-            raise SpanlabError(f"Its spool, {self.spool.folder}, is full, so new spans are dropped and counted.")
+            raise _full(self.spool)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Whether the spool was emptied. It does not wait for a destination that is failing."""
@@ -111,8 +110,10 @@ class SpoolingExporter(BatchExporter):
                 where = f"{self.spool.folder} until a later run can deliver them to {self!r}"
                 report(f"{self!r} at exit", f"undelivered spans ({waiting:,}) are kept in {where}.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SpoolFiller, (self.spool, repr(self)), {"_own_redactor": self._own_redactor}
+
     def _start(self, *, delivers: bool) -> None:
-        self.spool = Spool(*self._spool_arguments)
         self._pid = os.getpid()
         self._work, self._delivering = threading.Event(), threading.Lock()
         self._claim: Claim | None = None
@@ -125,6 +126,7 @@ class SpoolingExporter(BatchExporter):
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
             self.forget_connections()
+            self.spool = copy.copy(self.spool)  # with a lock and a tally of its own
             # A pool kills its workers, perhaps halfway through a request. Their parent outlives them and delivers.
             multiprocessing = sys.modules.get("multiprocessing")
             self._start(delivers=not (multiprocessing and multiprocessing.parent_process()))
@@ -170,3 +172,21 @@ class SpoolingExporter(BatchExporter):
             self._claim = None
         self._failures = 0
         return True
+
+
+class _SpoolFiller(BatchExporter):
+    """What a spawned worker gets in place of a spooling exporter. Its parent delivers, as a forked worker's does."""
+
+    def __init__(self, spool: Spool, name: str) -> None:
+        self._spool, self._name = spool, name
+
+    def write(self, batch: Batch) -> None:
+        if not self._spool.put(batch):
+            raise _full(self._spool)
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+def _full(spool: Spool) -> SpanlabError:
+    return SpanlabError(f"Its spool, {spool.folder}, is full, so new spans are dropped and counted.")

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spanlab.config import find_store, is_url
 from spanlab.exporters.base import BatchExporter
@@ -42,6 +42,9 @@ class SQLiteExporter(BatchExporter):
             store, self._store = self._store, None
         if store is not None:
             store.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.location,), {"_own_redactor": self._own_redactor}
 
     def __repr__(self) -> str:
         # SPANLAB_STORE may name a server, and its URL may hold a password.

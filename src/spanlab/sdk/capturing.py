@@ -27,18 +27,17 @@ class Captured:
     def __init__(self, outer_id: int = 0) -> None:
         self._outer_id = f"{outer_id:016x}"
         self._sink = Sink()
-        self._limit: int | None = None
         self._batch = Batch()
         self._traces: list[Trace] | None = []
 
     def _close(self, outer_trace_id: int = 0) -> None:
         """A stream that was left unread is part of the run too. Streams in a trace around it may be other tasks'."""
         end_open_streams({f"{trace_id:032x}" for trace_id in self._sink.trace_ids - {outer_trace_id}})
-        self._limit = len(self._sink.ended)
+        self._sink.is_open = False
 
     @property
     def batch(self) -> Batch:
-        if ended := self._sink.ended[len(self._batch.spans) : self._limit]:
+        if ended := self._sink.ended[len(self._batch.spans) :]:
             # The span around the capture is not in it, and must not be taken for a lost parent.
             spans = [
                 replace(raw, flags=raw.flags | REMOTE_PARENT) if raw.parent_id == self._outer_id else raw

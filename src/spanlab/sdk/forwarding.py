@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from spanlab.exporters.official import is_official
 from spanlab.exporters.otlp import OTLPExporter
 from spanlab.exporters.otlp_settings import endpoint_is_set
 from spanlab.exporters.problems import report
@@ -14,7 +15,8 @@ from spanlab.sdk.provider import current_provider, other_processors
 
 def forwarding_is_on() -> bool:
     """Nothing is sent to OTLP's default address, which the user did not name."""
-    return endpoint_is_set() and "otlp" in (os.getenv("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp")
+    wanted = os.getenv("OTEL_TRACES_EXPORTER", "").replace(",", " ").lower().split() or ["otlp"]
+    return endpoint_is_set() and "otlp" in wanted
 
 
 def forward_if_asked(processor: ExportProcessor) -> None:
@@ -38,13 +40,10 @@ def _program_forwards() -> bool:
     if theirs is None:
         return True
     exporters = [exporter for processor in [OBSERVER.export, *theirs] for exporter in _exporters(processor)]
-    return any(
-        type(exporter) is OTLPExporter or type(exporter).__module__.startswith("opentelemetry.exporter.otlp")
-        for exporter in exporters
-    )
+    return any(type(exporter) is OTLPExporter or is_official(exporter) for exporter in exporters)
 
 
 def _exporters(processor: object) -> Iterable[object]:
     if isinstance(processor, ExportProcessor):
-        return [lane.exporter for lane in processor.lanes]
+        return [lane.given for lane in processor.lanes]
     return [getattr(processor, "span_exporter", None)]

@@ -10,7 +10,8 @@ from queue import Empty, SimpleQueue
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from spanlab.exporters.base import BatchExporter
+from spanlab.exporters.base import BatchExporter, name_of
+from spanlab.exporters.official import spooled
 from spanlab.exporters.problems import describe, report
 from spanlab.model import Batch, RawSpan
 
@@ -62,9 +63,10 @@ class Lane:
     """Each counter is written by one thread only."""
 
     def __init__(self, exporter: SpanExporter) -> None:
-        self.exporter = exporter
-        self.name = repr(exporter) if isinstance(exporter, BatchExporter) else type(exporter).__name__
-        self.local = isinstance(exporter, BatchExporter) and exporter.local
+        self.given = exporter
+        self.exporter = spooled(exporter)
+        self.name = name_of(exporter)
+        self.local = isinstance(self.exporter, BatchExporter) and self.exporter.local
         self.patience = LOCAL_PATIENCE if self.local else REMOTE_PATIENCE
         self.start()
 
@@ -86,6 +88,12 @@ class Lane:
     @property
     def waiting(self) -> int:
         return self._spans_in - self._spans_out
+
+    @property
+    def lost(self) -> dict[str, int]:
+        """By cause, once nothing more is to be waited for."""
+        causes = {"it failed": self.failed, "it could not keep up": self.overflowed, "it hung": self.waiting}
+        return {cause: count for cause, count in causes.items() if count}
 
     @property
     def written(self) -> int:

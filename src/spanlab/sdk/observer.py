@@ -35,7 +35,7 @@ class Observer(SpanProcessor):
             sinks = self._sinks.get(span.parent.span_id, ())
         if self.catch_all and not scope.apart:
             sinks = tuple({*sinks, *self.catch_all})
-        if sinks:
+        if sinks and (sinks := tuple(sink for sink in sinks if sink.is_open)):
             self._sinks[span.context.span_id] = sinks
             for sink in sinks:
                 sink.trace_ids.add(span.context.trace_id)
@@ -45,7 +45,8 @@ class Observer(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if self._sinks:
             for sink in self._sinks.pop(span.context.span_id, ()):
-                sink.ended.append(span)
+                if sink.is_open:
+                    sink.ended.append(span)
         if self.export is not None:
             self.export.on_end(span)
         if callbacks.registered:

@@ -40,16 +40,19 @@ class ExportProcessor(SpanProcessor):
             self.add(exporter)
         exits.watch(self)
 
-    def add(self, exporter: SpanExporter) -> None:
-        if not any(lane.exporter is exporter for lane in self.lanes):
-            lane = Lane(exporter)
-            self.lanes += (lane,)
-            if isinstance(exporter, BatchExporter):
-                exporter.fed_by += (lambda: self._wait_for([lane] if lane in self.lanes else [], _DRAIN_SECONDS),)
+    def add(self, exporter: SpanExporter) -> Lane | None:
+        """None if it is here already."""
+        if any(lane.given is exporter for lane in self.lanes):
+            return None
+        lane = Lane(exporter)
+        self.lanes += (lane,)
+        if isinstance(exporter, BatchExporter):
+            exporter.fed_by += (lambda: self._wait_for([lane] if lane in self.lanes else [], _DRAIN_SECONDS),)
+        return lane
 
     def remove(self, exporter: SpanExporter) -> None:
         self.drain()
-        self._retire([lane for lane in self.lanes if lane.exporter is exporter])
+        self._retire([lane for lane in self.lanes if lane.given is exporter])
 
     def on_end(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags.sampled:
@@ -139,9 +142,8 @@ class ExportProcessor(SpanProcessor):
         for lane, receipt in [(lane, lane.ask(lane.exporter.shutdown)) for lane in lanes]:
             if not lane.waiting:
                 lane.wait_while_it_works(receipt, deadline)
-            causes = {"it failed": lane.failed, "it could not keep up": lane.overflowed, "it hung": lane.waiting}
-            if lost := sum(causes.values()):
-                report_loss(lost, lane.name, " and ".join(cause for cause, count in causes.items() if count))
+            if lost := lane.lost:
+                report_loss(sum(lost.values()), lane.name, " and ".join(lost))
 
     def _hand_over(self, deadline: float) -> bool:
         """Wait until every span that has ended is in the lanes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Token
 from dataclasses import dataclass, field
+from time import time_ns
 from typing import Generic, TypeAlias, TypeVar
 
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
@@ -15,22 +16,27 @@ T = TypeVar("T")
 Tags: TypeAlias = str | Iterable[str]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Sink:
     """Where one capture's spans gather."""
 
     ended: list[ReadableSpan] = field(default_factory=list)
     trace_ids: set[int] = field(default_factory=set)
+    is_open: bool = True
+    """A thread that was started inside a capture may run on long after it."""
 
 
 @dataclass(slots=True, eq=False)
 class TagBlock:
-    """One run of a `context()` block. A thread that outlives it goes back to the block around it."""
+    """One run of a `context()` block. A worker thread that outlives it goes back to the block around it."""
 
     tags: tuple[str, ...]
     conversation: str | None
     outer: "TagBlock | None"
-    is_open: bool = True
+    end_ns: int | None = None
+
+    def end(self) -> None:
+        self.end_ns = time_ns()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """`instrument()`, `attach()` and `flush()`."""
 
-import multiprocessing
 import os
 import threading
 from collections.abc import Iterable
@@ -28,12 +27,16 @@ from spanlab.sdk.forwarding import forward_if_asked
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_providers, join, providers
+from spanlab.sdk.workers import forget_workers, hand_to_workers
 
 
 @dataclass
 class _Setup:
     location: str | None = None
     store: SpanExporter | None = None
+    exporters: list[SpanExporter] = field(default_factory=list)
+    inherited: bool = False
+    """The exporters are those of the process that spawned this one."""
     attached: list[ExportProcessor] = field(default_factory=list)
     store_variable: str | None = None
     """What SPANLAB_STORE was before."""
@@ -61,14 +64,24 @@ def instrument(
         for earlier in filter(None, [OBSERVER.export, *_setup.attached]):
             if redact or capture_content is not None:
                 earlier.drain()  # spans that have ended are redacted by the settings that they ended under
-        redactor = adjust_redaction(redact, capture_content)
+        adjust_redaction(redact, capture_content)
         if tracer_provider is not None:
             providers.chosen = _joinable(tracer_provider)
         processor = _record_in(store)
-        for exporter in exporters:
-            processor.add(exporter)
+        if exporters and _setup.inherited:
+            # A worker that names exporters is repeating its parent's set-up, and each span would go out twice.
+            while _setup.exporters:
+                processor.remove(_setup.exporters.pop())
+            _setup.inherited = False
+        _setup.exporters += [lane.exporter for lane in map(processor.add, exporters) if lane]
         instrument_clients(_CURRENT)
-        _worker_settings()["spanlab"] = _ForWorkers((_setup.location, redactor.capture_content, redactor.patterns))
+        hand_to_workers(_instrument_worker, str(_setup.location), _setup.exporters)
+
+
+def _instrument_worker(location: str, content: bool, patterns: Patterns, exporters: Iterable[SpanExporter]) -> None:
+    has_its_own = bool(_setup.exporters)
+    instrument(location, exporters=() if has_its_own else exporters, capture_content=content, redact=patterns)
+    _setup.inherited = not has_its_own
 
 
 def attach(provider: trace.TracerProvider, *exporters: SpanExporter) -> None:
@@ -77,7 +90,7 @@ def attach(provider: trace.TracerProvider, *exporters: SpanExporter) -> None:
     with _lock:
         join(provider)
         providers.attached = provider
-        taken = {id(lane.exporter) for p in _setup.attached if p.source is provider for lane in p.lanes}
+        taken = {id(lane.given) for p in _setup.attached if p.source is provider for lane in p.lanes}
         processor = ExportProcessor([exporter for exporter in checked if id(exporter) not in taken], provider)
         _setup.attached.append(processor)
         exits.before_exit(end_open_calls)
@@ -113,7 +126,7 @@ def reset() -> None:
             del os.environ["SPANLAB_STORE"]
             os.environ.update({"SPANLAB_STORE": _setup.store_variable} if _setup.store_variable else {})
         OBSERVER.export, _setup = None, _Setup()
-        _worker_settings().pop("spanlab", None)
+        forget_workers()
         callbacks.registered.clear()
         uninstrument_clients()
         use_redactor(None)
@@ -180,24 +193,3 @@ def _checked(exporters: Any) -> list[SpanExporter]:
         if isinstance(exporter, type) or not hasattr(exporter, "export"):
             raise UsageError(f"{exporter!r} is not a SpanExporter. Give an instance, such as JSONLExporter(path).")
     return given
-
-
-def _worker_settings() -> dict[str, object]:
-    """multiprocessing hands this dictionary on to every process that it starts."""
-    settings: dict[str, object] = vars(multiprocessing.current_process()).get("_config", {})
-    return settings
-
-
-@dataclass(frozen=True, slots=True)
-class _ForWorkers:
-    """A spawned worker skips `if __name__ == "__main__"`, so it is instrumented when it unpickles this."""
-
-    arguments: tuple[object, ...]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _instrument_worker, self.arguments
-
-
-def _instrument_worker(location: str, capture_content: bool, patterns: Patterns) -> _ForWorkers:
-    instrument(location, capture_content=capture_content, redact=patterns)
-    return _ForWorkers((location, capture_content, patterns))

@@ -24,7 +24,7 @@ class Tagging:
         self._entries.enter(*self._open())
 
     def __exit__(self, *_: object) -> None:
-        self._entries.leave().is_open = False
+        self._entries.leave().end()
 
     def __call__(self, function: Function) -> Function:
         return cast("Function", traced(function, lambda *_: _TaggedCall(function, *self._open())))
@@ -58,7 +58,7 @@ class _TaggedCall(Call):
         self.finish_stream()
 
     def finish_stream(self) -> None:
-        self._block.is_open = False
+        self._block.end()
 
 
 def context(*, tags: Tags = (), conversation: str | int | None = None) -> Tagging:
