@@ -7,7 +7,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from spanlab.exporters import otlp_sender
+from spanlab.exporters import otlp_sender, problems
 from spanlab.exporters.otlp_sender import Sender
 from spanlab.exporters.otlp_settings import destination
 from spanlab.formats.signals import GRPC_SERVICES
@@ -25,7 +25,8 @@ def waits(monkeypatch):
     asked = []
     monkeypatch.setattr(otlp_sender, "back_off", lambda _: 0)
     monkeypatch.setattr(otlp_sender, "sleep", asked.append)
-    return asked
+    yield asked
+    problems.forget_reports()
 
 
 def send(url, batch=None, protocol=None):
@@ -138,8 +139,31 @@ def test_endpoints(variables, traces, logs, monkeypatch):
     assert (repr(destination("traces")), repr(destination("logs"))) == (traces, logs)
 
 
-@pytest.mark.parametrize("name", ["HEADERS", "PROTOCOL", "TIMEOUT", "CERTIFICATE", "COMPRESSION"])
+@pytest.mark.parametrize("name", ["HEADERS", "CERTIFICATE"])
 def test_a_bad_variable_is_named(name, monkeypatch):
     monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", "nonsense")
     with pytest.raises(ConfigError, match=f"OTEL_EXPORTER_OTLP_{name}"):
         destination("traces", "http://127.0.0.1")
+
+
+@pytest.mark.parametrize("name", ["PROTOCOL", "TIMEOUT", "COMPRESSION"])
+def test_an_unknown_choice_is_named_and_the_default_is_used(name, monkeypatch, caplog):
+    default = destination("traces", "http://127.0.0.1")
+    monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", "nonsense")
+    assert destination("traces", "http://127.0.0.1") == default
+    assert [f"OTEL_EXPORTER_OTLP_{name} is ignored" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(("value", "seconds"), [("", 10), ("2500", 2.5), ("30", 30), ("0", 86_400)])
+def test_time_outs(value, seconds, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", value)
+    assert destination("traces", "http://127.0.0.1").timeout == seconds
+
+
+def test_a_warning_is_passed_on_and_nothing_is_sent_again(caplog):
+    warning = ExportTraceServiceResponse(partial_success={"error_message": "this address is deprecated"})
+    with Collector((200, PROTOBUF, warning.SerializeToString())) as collector:
+        assert send(collector.url) == []
+    ((_, headers, _),) = collector.requests
+    assert headers["user-agent"].startswith("spanlab-OTLP-Exporter-Python/")
+    assert caplog.messages[-1].endswith(": this address is deprecated.")

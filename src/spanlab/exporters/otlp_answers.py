@@ -1,12 +1,15 @@
 """What a collector said to one request, whichever transport carried it."""
 
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Literal, Protocol
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from spanlab.formats.otlp_protobuf_writer import Request
+
+USER_AGENT = f"spanlab-OTLP-Exporter-Python/{metadata.version('spanlab')}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from spanlab.exporters.otlp_answers import Answer, read_response
+from spanlab.exporters.otlp_answers import USER_AGENT, Answer, read_response
 from spanlab.exporters.otlp_settings import Destination
 from spanlab.formats.otlp_protobuf_writer import Request
 from spanlab.formats.signals import GRPC_SERVICES
@@ -16,7 +16,7 @@ from spanlab.formats.signals import GRPC_SERVICES
 _RETRYABLE = {"CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"}
 _CLOSED = {"UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED", "NOT_FOUND"}
 # By default a channel that failed to connect waits up to two minutes before it tries again, whatever the caller does.
-_OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000), ("grpc.primary_user_agent", "spanlab")]
+_OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000), ("grpc.primary_user_agent", USER_AGENT)]
 
 
 class GRPCTransport:

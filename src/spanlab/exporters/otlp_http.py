@@ -10,7 +10,7 @@ import httpx2
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
-from spanlab.exporters.otlp_answers import NOT_OTLP, Answer, read_response
+from spanlab.exporters.otlp_answers import NOT_OTLP, USER_AGENT, Answer, read_response
 from spanlab.exporters.otlp_settings import JSON, Destination
 from spanlab.formats import to_otlp_json
 from spanlab.formats.otlp_protobuf_writer import Request
@@ -24,7 +24,7 @@ class HTTPTransport:
     def __init__(self, destination: Destination) -> None:
         self._to = destination
         headers = {
-            "user-agent": "spanlab",
+            "user-agent": USER_AGENT,
             **destination.headers,
             "content-type": "application/json" if destination.protocol == JSON else "application/x-protobuf",
             **({"content-encoding": "gzip"} if destination.gzip else {}),
@@ -45,8 +45,7 @@ class HTTPTransport:
         except httpx2.TimeoutException:
             return Answer("later", f"no answer in {self._to.timeout:g} s")
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            reason = str(error) or type(error).__name__
-            return Answer("closed" if "certificate" in reason.lower() else "later", reason)
+            return Answer("later", str(error) or type(error).__name__)
         return _answer(response, bytes(received))
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from spanlab.exporters.otlp_answers import Answer, Transport
 from spanlab.exporters.otlp_settings import GRPC, Destination
+from spanlab.exporters.problems import report
 from spanlab.exporters.spooling import back_off
 from spanlab.formats.otlp_protobuf_writer import Request, to_otlp_requests
 from spanlab.formats.signals import Signal
@@ -58,6 +59,9 @@ class Sender:
             stopped |= dict.fromkeys(self.stopped_by(request.signal, answer), answer)
             if count := min(answer.rejected, size) if answer.outcome == "accepted" else size:
                 failures.append(Failure(request.signal, count, answer, request.batch))
+            elif answer.reason:
+                warning = self.explain(Failure(request.signal, 0, answer, request.batch))
+                report("collector's warning", f"the collector took everything, with a warning. {warning}.")
         return failures
 
     def stopped_by(self, signal: Signal, answer: Answer) -> list[Signal]:

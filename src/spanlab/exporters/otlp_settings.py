@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from spanlab.exporters.problems import report
 from spanlab.formats.signals import Signal
 from spanlab.model import ConfigError
 from spanlab.web.access import is_loopback
@@ -15,6 +16,7 @@ GRPC, PROTOBUF, JSON = PROTOCOLS = ("grpc", "http/protobuf", "http/json")
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _GRPC_PORT = 4317
+_NO_LIMIT = 24 * 3600.0
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 
 
@@ -54,9 +56,11 @@ def destination(
     parts = _parsed(name, given)
     protocol = protocol or _choice(signal, "PROTOCOL", PROTOCOLS) or (GRPC if parts.port == _GRPC_PORT else PROTOBUF)
     if not parts.scheme:
-        insecure = _choice(signal, "INSECURE", ("true", "false"))
+        insecure = _choice(signal, "INSECURE", ("true", "false")) if protocol == GRPC else ""
         plain = insecure == "true" if insecure else is_loopback(parts.hostname or "")
         parts = parts._replace(scheme="http" if plain else "https")
+    if protocol not in PROTOCOLS:
+        raise ConfigError(f"The protocol must be one of {', '.join(PROTOCOLS)}, not {protocol!r}.")
     if protocol == GRPC:
         parts = parts._replace(path="")
     elif not is_whole:
@@ -92,8 +96,14 @@ def _parsed(name: str, url: str) -> SplitResult:
 def _choice(signal: Signal, setting: str, choices: tuple[str, ...]) -> str:
     name, value = _variable(signal, setting)
     if value and value.lower() not in choices:
-        raise ConfigError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        _ignore(name, f"one of {', '.join(choices)}", value)
+        return ""
     return value.lower()
+
+
+def _ignore(name: str, expected: str, value: str) -> None:
+    """The specification has an exporter go on with the default, rather than send nothing."""
+    report(name, f"{name} is ignored: it must be {expected}, not {value!r}.")
 
 
 def _headers(signal: Signal) -> dict[str, str]:
@@ -113,10 +123,12 @@ def _checked(source: str, headers: Mapping[str, str]) -> dict[str, str]:
 
 def _timeout(signal: Signal) -> float:
     name, value = _variable(signal, "TIMEOUT")
-    if not re.fullmatch(r"(\d{1,8}(\.\d+)?)?", value):
-        raise ConfigError(f"{name} must be a number of milliseconds, not {value!r}.")
+    if not re.fullmatch(r"(\d{1,10}(\.\d+)?)?", value):
+        _ignore(name, "a number of milliseconds", value)
+        value = ""
+    if not (number := float(value or 10_000)):
+        return _NO_LIMIT
     # The specification counts milliseconds and Python's own exporters count seconds. Nobody means 30 ms.
-    number = float(value or 0) or 10
     return number if number < 100 else number / 1000
 
 
