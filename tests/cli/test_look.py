@@ -142,3 +142,23 @@ ok · 1.00 s · 1 model call · 1 tool call · 10 → 5 tokens · $0.000005
 Input   Refund order 7
 Output  Trying
 """
+
+
+def test_a_narrow_terminal_keeps_names_readable(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    made = [agent("bot"), llm("ask", parent="bot"), tool("look_up_order", {"order": 7}, "Sent", parent="bot", at=9)]
+    with open_store() as store:
+        store.add(Batch(made))
+    shown = [cli(*words).stdout for words in (["trace", trace_id("t")], ["spans"], ["traces"])]
+    assert max(len(line) for text in shown for line in text.splitlines()) <= 80
+    assert "└─ look_up_order " in shown[0]
+    assert "├─ gpt-4o-mini " in shown[0]
+    assert "invoke_agent bot" in shown[1]
+    assert shown[2].split("\n")[0].split() == ["Trace", "Name", "Status", "Time", "Cost", "Input"]
+
+
+def test_metrics_says_how_many_spans_are_a_judges(cli):
+    with open_store() as store:
+        store.add(Batch([llm("own"), llm("verdict", trace="judge", attributes={"spanlab.judge": True})]))
+    assert "judge" not in cli("metrics", "--judge-traces").stdout
+    assert "2 (1 of a judge's own, which the other figures leave out)\n" in cli("metrics").stdout

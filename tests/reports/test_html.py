@@ -2,6 +2,7 @@ import base64
 import hashlib
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -153,3 +154,23 @@ def test_a_replay_shows_both_sides_and_the_diff():
     page = standalone(replay_page(CallReplay("run", old, new, False, ("---", "+++", "-x", "+y"))))
     assert "The output changed." in page.text
     assert [name for name in page.values("class") if name in ("added", "removed")] == ["removed", "added"]
+
+
+def test_the_export_holds_little_of_a_long_history_and_no_large_image(cli, store, project):
+    flat = {"openinference.span.kind": "LLM", "llm.model_name": "m"}
+    for n in range(101):
+        flat[f"llm.input_messages.{n}.message.role"] = ("user", "assistant")[n % 2]
+        flat[f"llm.input_messages.{n}.message.content"] = f"Turn {n}."
+    photo = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": "AAAA" * 400_000}
+    shown = {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": [photo]}])}
+    long = replace(spans.llm("long", trace="long"), attributes=flat)
+    store.add(Batch([long, spans.llm("photo", attributes=shown)]))
+    _, page = export(cli, project)
+    assert re.findall(r"Turn (\d+)\.", page.text.partition("earlier messages")[2])[:21] == list(
+        map(str, range(80, 101))
+    )
+    assert "This file holds the last 20." in page.text
+    assert "llm.model_name" in page.text
+    assert "llm.input_messages" not in page.text
+    assert "image/png, too large for this file" in page.text
+    assert not page.values("src")

@@ -275,3 +275,16 @@ assert "jinja2" not in sys.modules
 assert all(web.get(address).is_success for address in {list(pages.addresses(store, pages.evaluate(store)).values())})
 print([name for name in ("pydantic_evals", "pydantic_ai") if name in sys.modules])"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(("order", "expected"), [("", "cba"), ("name", "abc"), ("-traces", "bca"), ("end", "abc")])
+def test_conversations_sort_by_a_column(web, store, order, expected):
+    def turn(at, name):
+        return spans.llm(f"call {at}", trace=at, at=at * 1000, attributes={"gen_ai.conversation.id": name})
+
+    store.add(Batch([turn(at, name) for at, name in enumerate("abbbcc")]))
+    listed = web.get("/api/conversations", params={"order": order}).json()["conversations"]
+    page = Parsed(web.get("/conversations", params={"order": order}).text)
+    assert [row["conversation"] for row in listed] == page.values("data-row") == list(expected)
+    assert page.values("aria-sort") == ["ascending" if order[:1].isalpha() else "descending"]
+    assert "/conversations?order=-cost" in page.values("href")

@@ -1,1 +1,1 @@
-"""Reading traces for what went wrong: two aligned, or many at once."""
+"""Reading for what went wrong: two traces aligned, many at once, or two runs' scores."""

@@ -33,7 +33,7 @@ def dashboard(
 
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"The export is a web page, so {path} should end in .html.")
-    with open_store() as store:
+    with fewer_collections(), open_store() as store:
         if path:
             from spanlab.reports.html.export import export_page
 
@@ -53,5 +53,4 @@ def dashboard(
             if not no_open:
                 open_browser(address)
 
-        with fewer_collections():
-            server.serve(store, access, port, on_ready=announce, on_problem=say)
+        server.serve(store, access, port, on_ready=announce, on_problem=say)

@@ -1,9 +1,8 @@
 """`spanlab diff`."""
 
-import json
-
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.options import store_options
 from spanlab.cli.output import Output, output_options
 
@@ -19,13 +18,14 @@ def diff(first: str, second: str, ignore: tuple[str, ...], exit_code: bool, outp
     """Align two traces, and show the first divergence and the changes in steps, tokens, cost and time."""
     from spanlab.analysis.diff import diff_traces
     from spanlab.reports.diff import diff_record, diff_text
+    from spanlab.reports.tables import write_json
     from spanlab.store import open_store
 
-    with open_store() as store:
+    with fewer_collections(), open_store() as store:
         found = diff_traces(store.trace(first), store.trace(second), ignore=ignore)
     with output.open() as file:
         if output.format == "json":
-            click.echo(json.dumps(diff_record(found), indent=2, default=str), file)
+            write_json(file, diff_record(found))
         else:
             click.echo("\n".join(diff_text(found, verbose=output.verbose)), file)
     if exit_code and found.first_divergence:

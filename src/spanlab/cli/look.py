@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import TextIO, TypeVar, get_args
 
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.options import Decorator, limit_option, selection_options, stack, store_options
 from spanlab.cli.output import Output, output_options
+from spanlab.config import is_url
 from spanlab.model import Json
 from spanlab.reports import lists
 from spanlab.reports.records import (
@@ -38,6 +41,7 @@ def _sort_option(columns: Sequence[str]) -> Decorator:
 @limit_option()
 @_sort_option(SPAN_COLUMNS)
 @_listing
+@fewer_collections()
 def spans(limit: int | None, sort: str, selection: Selection, output: Output) -> None:
     """List spans, newest first. A table hides duplicates of a model call; JSON and CSV keep them."""
     with open_store() as store:
@@ -61,13 +65,14 @@ def traces(limit: int | None, sort: str, selection: Selection, output: Output) -
 @click.argument("span_id", metavar="ID")
 @output_options(("table", "json"))
 @store_options
+@fewer_collections()
 def span(span_id: str, output: Output) -> None:
     """Show one span in full. ID is any unique prefix of its id."""
     from spanlab.reports.spans import write_span
 
     with open_store() as store:
         found = store.span(span_id)
-        children = store.trace(found.trace_id).children(found)
+        children = store.children(found)
         scores = store.scores(trace_id=found.trace_id, span_id=found.span_id, limit=50)
     with output.open() as file:
         if output.format == "json":
@@ -80,6 +85,7 @@ def span(span_id: str, output: Output) -> None:
 @click.argument("trace_id", metavar="ID")
 @output_options()
 @store_options
+@fewer_collections()
 def trace(trace_id: str, output: Output) -> None:
     """Show one trace as a tree. ID is any unique prefix of its id, or of one of its spans' ids."""
     from spanlab.reports.spans import write_trace
@@ -112,6 +118,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
     """Total the spans, errors, model calls, tokens and cost. Each model call counts once."""
     with open_store() as store:
         totals = store.metrics(selection, by=by)
+        listed = sum(group.spans for group in store.groups(selection, "kind"))
         if not totals.spans:
             output.say(_why_nothing(store))
     with output.open() as file:
@@ -120,7 +127,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
         elif output.format == "csv":
             write_records(file, [field.name for field in fields(Group)], map(asdict, totals.groups))
         elif totals.spans:
-            lists.write_metrics(file, totals, by)
+            lists.write_metrics(file, totals, by, of_judges=totals.spans - listed)
 
 
 def _list(
@@ -147,4 +154,6 @@ def _list(
 def _why_nothing(store: Store) -> str:
     if held := store.count():
         return f"Nothing matches among the {counted(held, 'span')} in {store}."
-    return f"No spans in {store} yet. Try `spanlab run -- python app.py` or `spanlab import FILE`."
+    absent = not is_url(store.location) and not Path(store.location).exists()
+    state = f"No spans: {store} does not exist yet" if absent else f"No spans in {store} yet"
+    return f"{state}. Try `spanlab run -- python app.py` or `spanlab import FILE`."

@@ -2,6 +2,7 @@
 
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.options import limit_option, selection_options, store_options
 from spanlab.cli.output import Output, output_options
 from spanlab.model import SpanlabError
@@ -21,7 +22,7 @@ def triage(score: str | None, limit: int | None, selection: Selection, output: O
     from spanlab.reports.triage import triage_text
     from spanlab.store import open_store
 
-    with open_store() as store:
+    with fewer_collections(), open_store() as store:
         found = find(store, selection, score=score, limit=limit)
         if not found.traces:
             raise SpanlabError(f"No traces match in {store}, so there is nothing to triage.")

@@ -9,7 +9,7 @@ import click
 from spanlab.analysis.diff import AlignedStep, Total, TraceDiff
 from spanlab.model import Json, Span, Trace
 from spanlab.model.printing import printable
-from spanlab.reports.text import UNKNOWN, dollars, duration, number, one_line
+from spanlab.reports.text import UNKNOWN, dollars, duration, label, number, one_line, short_time
 
 _MARKS = {"same": " ", "changed": "~", "removed": "-", "added": "+"}
 _COLOURS = {"~": "yellow", "-": "red", "+": "green"}
@@ -66,7 +66,7 @@ def diff_text(diff: TraceDiff, *, verbose: bool = False) -> Iterator[str]:
 
 
 def _heading(trace: Trace) -> str:
-    return f"{trace.trace_id[:8]}  {trace.start[:19].replace('T', ' ')}  {one_line(trace.name, 60)}  {trace.status}"
+    return f"{trace.trace_id[:8]}  {short_time(trace.start_ns)}  {one_line(trace.name, 60)}  {trace.status}"
 
 
 def _marked(mark: str, text: str) -> str:
@@ -74,8 +74,7 @@ def _marked(mark: str, text: str) -> str:
 
 
 def _title(step: AlignedStep) -> str:
-    span = step.span
-    return f"{span.kind} {one_line((span.model if span.is_model_call else None) or span.step, 60)}"
+    return f"{step.span.kind} {label(step.span)}"
 
 
 def _step_lines(diff: TraceDiff, verbose: bool) -> Iterator[str]:
@@ -106,7 +105,7 @@ def _changes(step: AlignedStep, indent: str) -> Iterator[str]:
 
 
 def _total(total: Total) -> str:
-    label, show = _TOTALS.get(total.name, (total.name.replace("_", " "), number))
+    name, show = _TOTALS.get(total.name, (total.name.replace("_", " "), number))
     change = total.change
     signed = UNKNOWN if change is None else f"{'+' if change > 0 else '-'}{show(abs(change))}" if change else "0"
-    return f"{label:14}{show(total.before):>12}{show(total.after):>12}{signed:>13}"
+    return f"{name:14}{show(total.before):>12}{show(total.after):>12}{signed:>13}"

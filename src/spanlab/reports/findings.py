@@ -1,6 +1,5 @@
 """The doctor's findings, one to a line."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TextIO
@@ -8,13 +7,14 @@ from typing import TextIO
 from spanlab.model.findings import Finding
 from spanlab.model.printing import printable
 from spanlab.redaction import Redactor
+from spanlab.reports.tables import write_json
 
 
 def write_findings(findings: Sequence[Finding], file: TextIO, *, as_json: bool) -> None:
     """People paste this into bug reports, so it is redacted, and its lines are not wrapped."""
     rows = Redactor().value([asdict(finding) for finding in findings])
     if as_json:
-        file.write(json.dumps(rows, indent=2) + "\n")
+        write_json(file, rows)
         return
     width = max(len(finding.topic) for finding in findings)
     for row in rows:

@@ -38,7 +38,7 @@ def write_spans(file: TextIO, spans: Iterable[Span], full_ids: bool = False) -> 
         for span in spans
     )
     headings = "Span", "Start (UTC)", "Kind", "Name", "Time", "Tokens", "Cost", "Input → output"
-    write_table(file, headings, rows, whole=(0, 1, 2))
+    write_table(file, headings, rows, whole=(0, 1, 2), spare=(5, 1))
 
 
 def reply_text(span: Span, limit: int) -> str:
@@ -68,7 +68,7 @@ def write_traces(file: TextIO, traces: Iterable[TraceSummary], full_ids: bool = 
         for trace in traces
     )
     headings = "Trace", "Start (UTC)", "Name", "Status", "Spans", "Time", "Tokens", "Cost", "Input"
-    write_table(file, headings, rows, whole=(0, 1, 3))
+    write_table(file, headings, rows, whole=(0, 1, 3), spare=(6, 4, 1))
 
 
 def cost_text(cost: float | None, unpriced: int) -> str:
@@ -77,9 +77,10 @@ def cost_text(cost: float | None, unpriced: int) -> str:
     return f"{'unknown' if cost is None else dollars(cost)} ({counted(unpriced, 'call')} unpriced)"
 
 
-def write_metrics(file: TextIO, metrics: Metrics, by: str) -> None:
+def write_metrics(file: TextIO, metrics: Metrics, by: str, of_judges: int) -> None:
+    aside = f" ({of_judges:,} of a judge's own, which the other figures leave out)" if of_judges else ""
     facts = {
-        "Spans": number(metrics.spans),
+        "Spans": number(metrics.spans) + aside,
         "Traces": number(metrics.traces),
         "Errors": number(metrics.errors),
         "Model calls": number(metrics.model_calls),

@@ -11,9 +11,10 @@ from spanlab.model import Json, Media, Message, Part, Reasoning, Score, Span, Te
 from spanlab.model.printing import printable
 from spanlab.reports.lists import KIND_COLOURS, SHORT_ID, STATUS_COLOURS, cost_text, reply_text
 from spanlab.reports.tables import fitted, paint, terminal_width, width_of
-from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, short_time, tokens
+from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
 
 _DEEPEST = 12
+_SHORTEST_BAR = 4
 _LONG_TEXT = 4000
 _GAPS = {
     "lost parent": "a span's parent never arrived, so steps may be missing",
@@ -41,15 +42,19 @@ def write_trace(file: TextIO, trace: Trace, *, verbose: bool = False) -> None:
 
 
 def _tree(trace: Trace, width: int, verbose: bool) -> Iterator[str]:
-    rows = [(stem + one_line(span.name, 80), stem, span) for stem, span in _stems(trace)]
-    used = [tokens(s.input_tokens, s.output_tokens) for _, _, s in rows if s.usage.known]
+    stems = _stems(trace)
+    used = [tokens(span.input_tokens, span.output_tokens) for _, span in stems if span.usage.known]
     tokens_width = max(map(len, used), default=0)
     fixed = SHORT_ID + 2 + 11 + 2 + 9 + (tokens_width + 13 if used else 0)
-    name_width = max(min(max(width_of(label) for label, _, _ in rows), width - fixed - 12), 16)
-    bar_width = max(min(width - fixed - name_width - 2, 32), 6)
-    for label, stem, span in rows:
+    most = max(width - fixed - _SHORTEST_BAR - 2, 16)
+    titles = [stem + one_line(span.name, 80) for stem, span in stems]
+    if max(map(width_of, titles)) > most:
+        titles = [stem + label(span) for stem, span in stems]
+    name_width = max(min(max(map(width_of, titles)), most), 16)
+    bar_width = max(min(width - fixed - name_width - 2, 32), _SHORTEST_BAR)
+    for title, (stem, span) in zip(titles, stems, strict=True):
         colour = "red" if span.error is not None else KIND_COLOURS[span.kind]
-        cells = [paint(span.span_id[:SHORT_ID], "dim"), fitted(label, name_width), paint(span.kind.ljust(9), colour)]
+        cells = [paint(span.span_id[:SHORT_ID], "dim"), fitted(title, name_width), paint(span.kind.ljust(9), colour)]
         cells += paint(_bar(span, trace, bar_width), colour), duration(span.duration_ms).rjust(8)
         if span.usage.known:
             cells += tokens(span.input_tokens, span.output_tokens).rjust(tokens_width), dollars(span.cost_usd).rjust(9)

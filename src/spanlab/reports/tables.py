@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -16,10 +17,11 @@ from spanlab.model.printing import printable
 from spanlab.reports.text import UNKNOWN, one_line
 
 _MEASURED_ROWS = 200
-_NARROWEST = 8
+_NARROWEST, _READABLE = 8, 18
 _GAP = "  "
 _FIGURE = re.compile(r"[-+<$]*\d[\d,.]*(%|x| ?m?s| → [-\d,]+|m \d\ds|h \d\dm| ?/ ?[\d,]+)?\*?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+_C1_CONTROL = re.compile(b"\xc2[\x80-\x9f]")
 
 
 class Styled(NamedTuple):
@@ -41,14 +43,14 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def fitted(text: str, width: int, *, right: bool = False) -> str:
+def fitted(text: str, width: int) -> str:
     """Exactly `width` terminal cells."""
     spare = width - width_of(text)
     if spare < 0:
         from rich.cells import set_cell_size
 
         return set_cell_size(text, width - 1) + "…"
-    return " " * spare + text if right else text + " " * spare
+    return text + " " * spare
 
 
 def terminal_width(file: TextIO) -> int:
@@ -62,9 +64,13 @@ def write_table(
     rows: Iterable[Sequence[object]],
     *,
     whole: Sequence[int] = (),
+    spare: Sequence[int] = (),
     measured: int = _MEASURED_ROWS,
 ) -> None:
-    """Figures are set to the right. The widest text is cut to fit the terminal, but never a column in `whole`."""
+    """Figures are set to the right. The widest text is cut to fit the terminal, but never a column in `whole`.
+
+    The columns in `spare` are left out, in that order, while the text would be cut too short to read.
+    """
     cells = ([_cell(value) for value in row] for row in rows)
     first = list(islice(cells, measured))
     columns = [[row[index].text for row in first] for index in range(len(headings))]
@@ -72,16 +78,21 @@ def write_table(
     figures = [flag and index not in whole and any(columns[index]) for index, flag in enumerate(figures)]
     widths = [max(map(width_of, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
     flexible = [index for index, figure in enumerate(figures) if not figure and index not in whole]
-    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - terminal_width(file)):
-        widest = max(flexible, key=widths.__getitem__, default=None)
+    room, kept = terminal_width(file) + len(_GAP), list(range(len(headings)))
+    for index in spare:
+        if sum((min(widths[at], _READABLE) if at in flexible else widths[at]) + len(_GAP) for at in kept) > room:
+            kept.remove(index)
+    for _ in range(sum(widths[at] + len(_GAP) for at in kept) - room):
+        widest = max((at for at in flexible if at in kept), key=widths.__getitem__, default=None)
         if widest is None or widths[widest] <= _NARROWEST:
             break
         widths[widest] -= 1
     colours = file.isatty()
     for row in chain([[Styled(heading, "bold") for heading in headings]], first, cells):
         line = []
-        for (text, colour), width, figure in zip(row, widths, figures, strict=True):
-            shown = text.rjust(width) if figure else fitted(text, width)
+        for at in kept:
+            text, colour = row[at]
+            shown = text.rjust(widths[at]) if figures[at] else fitted(text, widths[at])
             line.append(paint(shown, colour) if colour and colours else shown)
         file.write(_GAP.join(line).rstrip() + "\n")
 
@@ -114,24 +125,22 @@ def _inert(value: Json) -> object:
 def write_json(file: TextIO, value: Json) -> None:
     """An iterator is written as a list, one item a line."""
     if not isinstance(value, Iterator):
-        file.write(_json(value, orjson.OPT_INDENT_2) + "\n")
+        file.writelines((json_bytes(value, indented=True).decode(), "\n"))
         return
     separator = "[\n"
     for item in value:
-        file.write(separator + _json(item, 0))
+        file.writelines((separator, json_bytes(item).decode()))
         separator = ",\n"
     file.write("[]\n" if separator == "[\n" else "\n]\n")
 
 
-_OBEYED = re.compile("[\x7f-\x9f]")
-
-
-def _json(value: Json, option: int) -> str:
+def json_bytes(value: Json, *, indented: bool = False) -> bytes:
+    """JSON escapes the other control characters itself."""
     try:
-        text = orjson.dumps(value, default=_plain, option=option | orjson.OPT_NON_STR_KEYS).decode()
+        data = orjson.dumps(value, default=_plain, option=orjson.OPT_INDENT_2 * indented | orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError:  # an integer past 64 bits, or very deep nesting
-        return json.dumps(value, default=_plain, indent=2 if option else None)
-    return text if text.isascii() else _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+        return json.dumps(value, default=_plain, indent=2 if indented else None).encode()
+    return _C1_CONTROL.sub(lambda found: b"\\u%04x" % found[0][1], data).replace(b"\x7f", b"\\u007f")
 
 
 def _plain(value: Any) -> Json:
@@ -139,4 +148,6 @@ def _plain(value: Any) -> Json:
         from base64 import b64encode
 
         return b64encode(value).decode()
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     return list(value) if isinstance(value, tuple | set | frozenset) else str(value)

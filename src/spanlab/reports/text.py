@@ -1,6 +1,6 @@
 """Numbers and users' text, made fit to show."""
 
-from spanlab.model import Json, as_text, iso_time
+from spanlab.model import MODEL_CALLS, Json, Span, as_text, iso_time
 from spanlab.model.printing import printable
 
 UNKNOWN = "-"
@@ -11,6 +11,11 @@ def one_line(value: Json, limit: int = 200) -> str:
     whole = as_text(value)
     line = printable(" ".join(whole[: limit * 4].split()))
     return line if len(line) <= limit and len(whole) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def label(span: Span) -> str:
+    """What a step is called beside its kind: a call's model, or `search` for `execute_tool search`."""
+    return one_line((span.model if span.kind in MODEL_CALLS else None) or span.step or span.name, 80)
 
 
 def duration(ms: float | None) -> str:

@@ -1,14 +1,13 @@
 """A part of the store as one file that needs no server."""
 
 import time
-from collections import defaultdict
-from collections.abc import Collection
 
 from spanlab.analysis.triage import Triage
-from spanlab.model import Score, SpanlabError, iso_time
+from spanlab.model import SpanlabError, iso_time
 from spanlab.reports.html.overview import Overview
 from spanlab.reports.html.rendering import Site, render
-from spanlab.reports.html.traces import carried, latest_scores
+from spanlab.reports.html.rows import scores_by_trace
+from spanlab.reports.html.traces import carried
 from spanlab.store import Selection, Store
 
 MOST_TRACES = 10_000
@@ -47,15 +46,6 @@ def triage_page(store: Store, found: Triage) -> str:
     ]
     held = _carried(store, list(dict.fromkeys(example.trace_id for example in examples))[:200])
     return render("triage.html", Site(False, held), found=found, carried=held)
-
-
-def scores_by_trace(store: Store, trace_ids: Collection[str]) -> dict[str | None, list[Score]]:
-    """Each metric's lowest current score in each trace, failures first."""
-    lowest: dict[str | None, dict[str, Score]] = defaultdict(dict)
-    scores = [score for score in latest_scores(store.scores(trace_id=list(trace_ids))) if score.value is not None]
-    for score in sorted(scores, key=lambda score: (score.passed is not False, score.value)):
-        lowest[score.trace_id].setdefault(score.name, score)
-    return {trace_id: list(by_name.values()) for trace_id, by_name in lowest.items()}
 
 
 def filters_of(selection: Selection) -> dict[str, str]:

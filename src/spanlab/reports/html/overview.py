@@ -76,7 +76,7 @@ class Overview:
         if not (rows := store.sample_rows(selection, SAMPLE)):
             return cls(totals)
         # Counts and costs are always exact: when the rows are only a sample, they come from the hourly totals.
-        hours = store.metrics(selection, by="hour").groups if totals.spans >= 2 * SAMPLE else ()
+        hours = store.groups(selection, "hour") if totals.spans >= 2 * SAMPLE else ()
         times = [moment_ns(f"{hour.key}:00") for hour in hours]
         if hours:
             spans = [(at, g.model_calls, g.errors, g.cost_usd) for at, g in zip(times, hours, strict=True)]
@@ -93,8 +93,8 @@ class Overview:
             _scores(line, store, selection),
         )
         tools = replace(selection, kinds=("tool",))
-        by_tool = store.metrics(tools, by="step").groups if "tool" in (selection.kinds or tools.kinds) else ()
-        return cls(totals, store.metrics(selection, by="model").groups, by_tool, charts)
+        by_tool = store.groups(tools, "step") if "tool" in (selection.kinds or tools.kinds) else ()
+        return cls(totals, store.groups(selection, "model"), by_tool, charts)
 
 
 def _to_seconds(time_ns: int) -> str:

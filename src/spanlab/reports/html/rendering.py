@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spanlab.model import KINDS
+from spanlab.model import KINDS, Media
 from spanlab.reports import run_words, text, triage
 from spanlab.reports.html import values
 
@@ -31,6 +31,15 @@ class Site:
     def longest_attribute(self) -> int:
         """A file would otherwise repeat a conversation's whole history for each of its calls."""
         return self.longest if self.served else 300
+
+    @property
+    def most_earlier(self) -> int | None:
+        """Of the messages before a call's latest. Each trace of a long conversation would repeat them all."""
+        return None if self.served else 20
+
+    def holds(self, media: Media) -> bool:
+        """A few photographs would leave a file no room for other traces."""
+        return self.served or len(media.data or "") <= 1_400_000
 
     def link(self, trace_id: str | None, span_id: str | None = None) -> str | None:
         if trace_id and self.served:
@@ -80,6 +89,7 @@ def _environment() -> Environment:
         percent=run_words.percent,
         shown=values.shown,
         unwrapped=values.unwrapped,
+        unflattened=values.unflattened,
         picture=values.picture,
         moment=values.moment,
         compact=values.compact,

@@ -19,11 +19,7 @@ class Result(NamedTuple):
 
     @property
     def failed(self) -> bool:
-        return failed(self.score)
-
-
-def failed(score: Score) -> bool:
-    return score.passed is False or score.error is not None
+        return self.score.passed is False or self.score.error is not None
 
 
 def results(scores: Iterable[Score], attempts: Iterable[Attempt], traces: Iterable[Trace]) -> list[Result]:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from spanlab.model import Message, Score, Span, Trace
 from spanlab.reports.html.rendering import Site, render
 from spanlab.reports.html.values import unwrapped
-from spanlab.reports.text import duration, one_line
+from spanlab.reports.text import duration, label, one_line
 
 MOST_CHARACTERS = 40_000_000
 """Of traces in one standalone file, which a browser must still open quickly."""
 _DEEPEST = 12
 _WORTH_FOLDING = 3
+_UNFOLDED = 40
+"""The most messages that an agent's panel shows at once."""
 
 
 class Step(NamedTuple):
@@ -112,7 +114,9 @@ class TraceView:
             chat = _chat(span, previous)
         elif span.kind == "agent" or span is self.trace.root:
             calls = [call for call in under.model_calls if call.kind == "llm" and call.content_captured]
-            chat = Chat(calls[-1].system, 0, (), calls[-1].messages, calls[-1].reply) if calls else None
+            if calls:
+                said = calls[-1].messages
+                chat = Chat(calls[-1].system, 0, said[:-_UNFOLDED], said[-_UNFOLDED:], calls[-1].reply)
         return Panel(span, chat, self.trace.children(span), under, self._scores.get(span.span_id, ()))
 
     def panels(self) -> Iterator[Panel]:
@@ -121,10 +125,6 @@ class TraceView:
         for span in self.trace.spans:
             yield self.panel(span, previous)
             previous = span if span.kind == "llm" and span.is_model_call else previous
-
-
-def label(span: Span) -> str:
-    return one_line((span.model if span.kind in ("llm", "embedding") else None) or span.step or span.name, 80)
 
 
 def latest_scores(scores: Iterable[Score]) -> list[Score]:

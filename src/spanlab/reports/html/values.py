@@ -8,11 +8,12 @@ from datetime import datetime
 import orjson
 from markupsafe import Markup, escape
 
-from spanlab.model import Json, Media, as_text, iso_time
+from spanlab.model import Attributes, Json, Media, as_text, iso_time
 from spanlab.model.printing import printable
 
 _ONE_LINE = 72
 _KEY = re.compile(r"^( +)(&#34;.{0,200}?&#34;)(?=: )", re.MULTILINE)
+_MEMBER = re.compile(r"\.\d+\.")
 _PICTURES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 
@@ -22,11 +23,12 @@ def shown(value: Json, longest: int) -> Markup:
     text = as_text(value)
     indented = _indented(text) if _ONE_LINE < len(text) <= longest and text[0] in "[{" else None
     if indented is not None:
-        return Markup('<code class="json">{}</code>').format(
-            Markup(_KEY.sub(r"\1<i>\2</i>", str(escape(printable(indented)))))
-        )
-    rest = Markup('<em class="cut">… and {:,} more characters</em>').format(len(text) - longest)
-    return escape(printable(text[:longest])) + (rest if len(text) > longest else "")
+        keyed = _KEY.sub(r"\1<i>\2</i>", str(escape(printable(indented))))
+        return Markup(f'<code class="json">{keyed}</code>')
+    start = escape(printable(text[:longest]))
+    if len(text) <= longest:
+        return start
+    return start + Markup(f'<em class="cut">… and {len(text) - longest:,} more characters</em>')
 
 
 def _indented(text: str) -> str | None:
@@ -39,6 +41,11 @@ def _indented(text: str) -> str | None:
 def unwrapped(value: Json) -> Json:
     """A function's only argument, without its name."""
     return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
+
+
+def unflattened(attributes: Attributes) -> Attributes:
+    """Without the members of lists that were flattened into names such as `llm.input_messages.3.message.role`."""
+    return {name: value for name, value in attributes.items() if not _MEMBER.search(name)}
 
 
 def picture(media: Media) -> str | None:

@@ -1,11 +1,9 @@
 """Pages, JSON and the two static files, as HTTP responses."""
 
-import io
-
 from starlette.responses import HTMLResponse, Response
 
 from spanlab.model import Json, NotFoundError
-from spanlab.reports.tables import write_json
+from spanlab.reports.tables import json_bytes
 from spanlab.server.dashboard.query import Query
 from spanlab.store import Store
 
@@ -19,8 +17,7 @@ def page(template: str, query: Query, status: int = 200, /, **context: object) -
 
 
 def json_answer(value: Json, status: int = 200) -> Response:
-    write_json(file := io.StringIO(), value)
-    return Response(file.getvalue().encode(errors="replace"), status, media_type="application/json")
+    return Response(json_bytes(value, indented=True), status, media_type="application/json")
 
 
 def static(_: Store, query: Query) -> Response:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from orjson import Fragment
 from starlette.responses import Response
 
 from spanlab.analysis.diff import diff_traces
@@ -10,6 +11,7 @@ from spanlab.model import Json, iso_time
 from spanlab.reports.diff import diff_record
 from spanlab.reports.records import full_span_record, span_record, summary_record, trace_record
 from spanlab.reports.runs import run_row
+from spanlab.reports.tables import json_bytes
 from spanlab.server.dashboard import reading
 from spanlab.server.dashboard.answers import json_answer
 from spanlab.server.dashboard.query import MOST_ROWS, Listing, Query
@@ -27,17 +29,15 @@ def trace(store: Store, query: Query) -> Response:
 
 
 def spans(store: Store, query: Query) -> Response:
-    return _listed("spans", reading.spans(store, query), span_record)
+    encoded = reading.spans(store, query, lambda span: json_bytes(span_record(span)))
+    return _listed("spans", encoded, Fragment)
 
 
 def span(store: Store, query: Query) -> Response:
     """A span's id is unique only within its trace, so `trace` may name that too."""
     span_id, trace_id = query.ids["span"], query.get("trace")
-    if not trace_id:
-        trace_id, span_id = store.span(span_id).key
-    whole = store.trace(trace_id)
-    found = reading.span_in(whole, span_id)
-    return json_answer(full_span_record(found, whole.children(found)))
+    found = reading.span_in(store, trace_id, span_id) if trace_id else store.span(span_id)
+    return json_answer(full_span_record(found, store.children(found)))
 
 
 def conversations(store: Store, query: Query) -> Response:

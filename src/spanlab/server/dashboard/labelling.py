@@ -63,12 +63,10 @@ def save(store: Store, query: Query) -> Response:
 
 
 def _for_trace(store: Store, label: Label) -> Score:
-    trace = store.trace(label.trace_id)
-    span_id = label.span_id and span_in(trace, label.span_id).span_id
+    span = span_in(store, label.trace_id, label.span_id) if label.span_id else None
+    trace_id, span_id = span.key if span else (store.trace(label.trace_id).trace_id, None)
     value = float(label.passed)
-    return Score(
-        SCORE_NAME, value, label.passed, reason=label.note, source="human", trace_id=trace.trace_id, span_id=span_id
-    )
+    return Score(SCORE_NAME, value, label.passed, reason=label.note, source="human", trace_id=trace_id, span_id=span_id)
 
 
 def _for_judge(store: Store, label: Label) -> Score:

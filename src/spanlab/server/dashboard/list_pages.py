@@ -3,9 +3,8 @@
 from starlette.responses import Response
 
 from spanlab.model import NotFoundError
-from spanlab.reports.html.export import scores_by_trace
 from spanlab.reports.html.overview import Overview
-from spanlab.reports.html.traces import hint
+from spanlab.reports.html.rows import SpanRow, Turn, scores_by_trace
 from spanlab.server.dashboard import reading
 from spanlab.server.dashboard.answers import page
 from spanlab.server.dashboard.query import Query
@@ -24,8 +23,8 @@ def traces(store: Store, query: Query) -> Response:
 
 
 def spans(store: Store, query: Query) -> Response:
-    found = reading.spans(store, query)
-    return _listing("spans.html", store, query, found.rows, page=found, hint=hint)
+    found = reading.spans(store, query, SpanRow.of)
+    return _listing("spans.html", store, query, found.rows, page=found)
 
 
 def conversations(store: Store, query: Query) -> Response:
@@ -37,7 +36,11 @@ def conversations(store: Store, query: Query) -> Response:
 
 def conversation(store: Store, query: Query) -> Response:
     name = query.required("id")
-    turns = query.page(lambda n, offset: store.traces(conversation=name, limit=n, offset=offset, order="start"))
+    turns = query.page(
+        lambda n, offset: list(
+            map(Turn.of, store.iter_traces(conversation=name, limit=n, offset=offset, order="start"))
+        )
+    )
     if not turns.rows:
         raise NotFoundError(f"No conversation has the id {name!r}.")
     scores = scores_by_trace(store, [trace.trace_id for trace in turns.rows])
@@ -48,7 +51,10 @@ def conversation(store: Store, query: Query) -> Response:
 
 def triage(store: Store, query: Query) -> Response:
     found = reading.triage(store, query)
-    names = [stats.name for stats in store.score_stats() if stats.count]
+    ids = [summary.trace_id for summary in store.iter_summaries(query.selection, limit=found.traces or 1)]
+    names = sorted(
+        {stats.name for stats in store.score_stats(trace_id=ids) if stats.count} | ({query.get("score")} - {""})
+    )
     return _listing("triage.html", store, query, found.traces, found=found, score_names=names)
 
 

@@ -1,12 +1,19 @@
 """What a page and its twin in the API both read from the store."""
 
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
 from spanlab.analysis.triage import Triage
 from spanlab.analysis.triage import triage as run_triage
-from spanlab.model import NotFoundError, Run, Span, Trace, TraceSummary
+from spanlab.model import NotFoundError, Run, Span, TraceSummary
 from spanlab.server.dashboard.query import Listing, Query
 from spanlab.store import Conversation, Store
 
+T = TypeVar("T")
+
 _TRIAGED, _MOST_TRIAGED = 500, 20_000
+_KEY = re.compile("[0-9a-f]{32} [0-9a-f]{16}")
 
 
 def traces(store: Store, query: Query) -> Listing[TraceSummary]:
@@ -15,12 +22,16 @@ def traces(store: Store, query: Query) -> Listing[TraceSummary]:
     )
 
 
-def spans(store: Store, query: Query) -> Listing[Span]:
-    return query.page(lambda n, offset: store.spans(query.selection, limit=n, offset=offset, order=query.order))
+def spans(store: Store, query: Query, row: Callable[[Span], T]) -> Listing[T]:
+    """Only each span's row is kept, since a page of spans may hold gigabytes of images."""
+    return query.page(
+        lambda n, offset: list(map(row, store.iter_spans(query.selection, limit=n, offset=offset, order=query.order)))
+    )
 
 
 def conversations(store: Store, query: Query) -> Listing[Conversation]:
-    return query.page(lambda n, offset: store.conversations(query.selection, limit=n, offset=offset))
+    order = query.get("order") or "-end"
+    return query.page(lambda n, offset: store.conversations(query.selection, limit=n, offset=offset, order=order))
 
 
 def runs(store: Store, query: Query) -> Listing[Run]:
@@ -32,7 +43,11 @@ def triage(store: Store, query: Query) -> Triage:
     return run_triage(store, query.selection, score=query.get("score") or None, limit=limit)
 
 
-def span_in(trace: Trace, span_id: str) -> Span:
-    if span_id not in trace.by_id:
-        raise NotFoundError(f"The trace {trace.trace_id[:8]} has no span {span_id!r}.")
-    return trace.by_id[span_id]
+def span_in(store: Store, trace_id: str, span_id: str) -> Span:
+    """By a prefix of the trace's id and the span's whole id, without reading the rest of the trace."""
+    if len(trace_id) != 32:
+        trace_id = store.trace(trace_id).trace_id
+    key = trace_id.lower(), span_id.lower()
+    for span in store.spans_by_key([key]) if _KEY.fullmatch(" ".join(key)) else ():
+        return span
+    raise NotFoundError(f"The trace {trace_id[:8]} has no span {span_id!r}.")

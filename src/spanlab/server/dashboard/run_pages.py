@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
-from typing import NamedTuple
+from itertools import chain, islice
 
 from pydantic import TypeAdapter
 from starlette.responses import Response
 
+from spanlab.analysis.moves import Moves
 from spanlab.evals.calibration.measuring import with_corrections
-from spanlab.model import Run, Score, SpanlabError
+from spanlab.model import Run, Score, SpanlabError, Trace
 from spanlab.model.comparison import Comparison, scored_run
 from spanlab.model.report import MetricReport, RunReport
 from spanlab.reports.html.charts import Chart, Series, Slot
 from spanlab.reports.html.comparisons import ComparisonView
-from spanlab.reports.html.runs import failed, results
+from spanlab.reports.html.runs import results
 from spanlab.reports.html.values import moment
 from spanlab.reports.run_words import score_text
 from spanlab.reports.runs import run_row
@@ -28,15 +28,6 @@ _EXPERIMENTS = ("compare", "replay")
 _MOST_TRENDS = 24
 
 
-class Moved(NamedTuple):
-    """An item that two runs both scored, and not alike. Each score is its lowest repeat."""
-
-    before: Score
-    after: Score
-    old: float
-    new: float
-
-
 def history(store: Store, query: Query) -> Response:
     runs = reading.runs(store, query)
     rows = [(run_row(run), _subject(run)) for run in runs.rows]
@@ -45,16 +36,15 @@ def history(store: Store, query: Query) -> Response:
 
 def run(store: Store, query: Query) -> Response:
     found = store.run(query.ids["run"])
-    report, scores = _report(found), store.scores(run_id=found.run_id)
-    judged = any(score.source == "judge" for score in scores)
+    report, judged = _report(found), bool(store.scores(run_id=found.run_id, source="judge", limit=1))
     if found.kind in _EXPERIMENTS and "variants" in found.summary:
-        view = ComparisonView(_comparison(store, found, scores), report.gates)
+        view = ComparisonView(_comparison(store, found, store.scores(run_id=found.run_id)), report.gates)
         return page("comparison.html", query, view=view, judged=judged)
-    scores.sort(key=lambda score: not failed(score))
-    listed = query.page(lambda limit, offset: scores[offset : offset + limit], 100)
+    failures_first = chain.from_iterable(store.iter_scores(run_id=found.run_id, failed=bad) for bad in (True, False))
+    listed = query.page(lambda limit, offset: list(islice(failures_first, offset, offset + limit)), 100)
     attempts = store.attempts(found.run_id)
-    unexplained = {score.trace_id for score in listed.rows} - {attempt.trace_id for attempt in attempts}
-    traces = store.iter_traces(trace_ids=filter(None, unexplained), judges=True)
+    made = {attempt.trace_id for attempt in attempts}
+    traces = _scored(store, [score for score in listed.rows if score.trace_id not in made])
     report = with_corrections(report, store) if judged else report
     shown = results(listed.rows, attempts, traces)
     return page("run.html", query, report=report, results=shown, page=listed, judged=judged)
@@ -71,11 +61,18 @@ def side_by_side(store: Store, query: Query) -> Response:
     changes = {(c.suite, c.metric): c for c in after.changes_since(before)} if before and after else {}
     old, new = map(_metrics, reports)
     metrics = [(key, old.get(key), new.get(key), changes.get(key)) for key in old | new]
-    moved = sorted(_moved(*(store.scores(run_id=one.run_id) for one in pair)), key=lambda m: m.new - m.old)
-    listed = query.page(lambda limit, offset: moved[offset : offset + limit], 100)
+    moves = Moves(store, pair[0].run_id, pair[1].run_id)
+    listed = query.page(moves.page, 100)
     ids = [one.after.trace_id for one in listed.rows if one.after.trace_id]
     inputs = {summary.trace_id: summary.input for summary in store.iter_summaries(trace_ids=ids)}
-    return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=moved, page=listed, inputs=inputs)
+    return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=len(moves), page=listed, inputs=inputs)
+
+
+def _scored(store: Store, scores: Sequence[Score]) -> list[Trace]:
+    """The whole traces that were scored, and of the others only the spans that were."""
+    whole = {score.trace_id for score in scores if score.trace_id and not score.span_id}
+    keys = {(s.trace_id, s.span_id) for s in scores if s.trace_id and s.span_id and s.trace_id not in whole}
+    return [*store.iter_traces(trace_ids=whole, judges=True), *Trace.group(store.spans_by_key(keys))]
 
 
 def _report(run: Run) -> RunReport:
@@ -116,21 +113,3 @@ def _comparison(store: Store, run: Run, scores: Sequence[Score]) -> Comparison:
     made = store.attempts(run.run_id)
     runs = tuple(scored_run(one, list(by_slot[one.variant, one.case, one.repeat].values())) for one in made)
     return replace(TypeAdapter(Comparison).validate_python(run.summary), runs=runs)
-
-
-def _moved(before: Sequence[Score], after: Sequence[Score]) -> Iterator[Moved]:
-    old, new = _by_item(before), _by_item(after)
-    for key in old:
-        if key in new:
-            means = [fmean(score.value or 0 for score in side[key]) for side in (old, new)]
-            if abs(means[0] - means[1]) > 1e-9:
-                lowest = [min(side[key], key=lambda score: score.value or 0) for side in (old, new)]
-                yield Moved(lowest[0], lowest[1], means[0], means[1])
-
-
-def _by_item(scores: Sequence[Score]) -> dict[tuple[object, ...], list[Score]]:
-    items: dict[tuple[object, ...], list[Score]] = defaultdict(list)
-    for score in scores:
-        if score.value is not None:
-            items[score.suite, score.variant, score.name, score.case or (score.trace_id, score.span_id)].append(score)
-    return items

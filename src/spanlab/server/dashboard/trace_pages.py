@@ -7,7 +7,8 @@ from starlette.responses import Response
 
 from spanlab.analysis.diff import diff_traces
 from spanlab.model import SpanlabError, Trace
-from spanlab.reports.html.traces import TraceView, hint, label
+from spanlab.reports.html.traces import TraceView, hint
+from spanlab.reports.text import label
 from spanlab.server.dashboard.answers import page
 from spanlab.server.dashboard.query import Query
 from spanlab.server.dashboard.reading import span_in
@@ -24,7 +25,8 @@ def trace(store: Store, query: Query) -> Response:
 
 def panel(store: Store, query: Query) -> Response:
     view = _view(store, query.ids["trace"])
-    return page("parts/panel.html", query, view=view, panel=view.panel(span_in(view.trace, query.ids["span"])))
+    span = view.trace.by_id.get(query.ids["span"]) or span_in(store, view.trace.trace_id, query.ids["span"])
+    return page("parts/panel.html", query, view=view, panel=view.panel(span))
 
 
 def case(store: Store, query: Query) -> Response:
@@ -32,21 +34,21 @@ def case(store: Store, query: Query) -> Response:
     from spanlab.exporters.dataset_files import write_yaml
     from spanlab.exporters.dataset_rows import RowMaker
 
-    whole = store.trace(query.ids["trace"])
+    trace_id = query.ids["trace"]
     if span_id := query.get("span"):
-        rows = list(RowMaker("call", tool_calls=True).rows([span_in(whole, span_id)]))
+        rows = list(RowMaker("call", tool_calls=True).rows([span_in(store, trace_id, span_id)]))
     else:
-        rows = list(RowMaker("run").rows([whole]))
+        rows = list(RowMaker("run").rows([_whole(store, trace_id)]))
     if not rows:
         raise SpanlabError("This cannot be a case: it failed, has gaps, or its input or output was not recorded.")
-    name, file = f"case-{(span_id or whole.trace_id)[:8]}", io.StringIO()
+    name, file = f"case-{(span_id or trace_id)[:8]}", io.StringIO()
     write_yaml({"name": name, "cases": [row.as_case() for row in rows]}, file)
     saved_as = {"Content-Disposition": f'attachment; filename="{name}.yaml"'}
     return Response(file.getvalue(), headers=saved_as, media_type="application/yaml")
 
 
 def diff(store: Store, query: Query) -> Response:
-    pair = [store.trace(query.required(side)) for side in "ab"]
+    pair = [_whole(store, query.required(side)) for side in "ab"]
     if query.flag("sorted"):
         pair.sort(key=lambda one: one.start_ns)
     found = diff_traces(pair[0], pair[1])
@@ -55,9 +57,13 @@ def diff(store: Store, query: Query) -> Response:
 
 
 def _view(store: Store, trace_id: str) -> TraceView:
-    stamps = list(store.trace_stamps(Selection(trace_ids=(trace_id,), judges=True))) if len(trace_id) == 32 else []
-    whole = _at_revision(store, trace_id, stamps[0].revision) if stamps else store.trace(trace_id)
+    whole = _whole(store, trace_id)
     return TraceView(whole, store.scores(trace_id=whole.trace_id))
+
+
+def _whole(store: Store, trace_id: str) -> Trace:
+    stamps = list(store.trace_stamps(Selection(trace_ids=(trace_id,), judges=True))) if len(trace_id) == 32 else []
+    return _at_revision(store, trace_id, stamps[0].revision) if stamps else store.trace(trace_id)
 
 
 @lru_cache(maxsize=2)
