@@ -197,6 +197,11 @@ class Contract:
         assert [(trace.unpriced_calls, trace.gaps) for trace in store.traces(order="start")] == wanted
         assert store.metrics().unpriced_calls == len(cut_off)
 
+    def test_a_trace_of_nothing_but_a_duplicate_is_no_run(self, store):
+        store.add(Batch([agent("run"), *twice("a", nested=False)]))
+        assert ([t.trace_id for t in store.traces()], store.metrics().traces) == ([trace_id("t")], 1)
+        assert (len(store.traces(duplicates=True)), len(store.trace(trace_id("a alone")).spans)) == (2, 1)
+
     def test_children_are_in_order_of_starting(self, shop):
         assert [child.span_id for child in shop.children(shop.span(span_id("Support")))] == ids("plan", "refund")
         assert shop.children(shop.span(span_id("plan"))) == []

@@ -35,6 +35,20 @@ SCENES = {
     "duplicate in another trace": ([agent("run"), *twice("a", nested=False, reply_id="r1")], 1, 10),
     "the same with no response id": ([agent("run"), *twice("a", nested=False)], 1, 10),
     "a failure in two traces": ([agent("run"), *twice("a", nested=False, tokens=None, error="429")], 1, None),
+    "a framework that waits two minutes for a rate limit": (
+        [
+            llm("a", ms=125_000, by="framework", reply_id="r1"),
+            llm("b", at=120_000, ms=4_990, by="client", trace="u", reply_id="r1"),
+            llm("another", at=60_000, by="client", trace="v", reply_id="r1"),
+        ],
+        2,
+        20,
+    ),
+    "a child with its parent's times and an id of its own": (
+        [llm("a", reply_id="made up"), llm("b", parent="a", reply_id="r1")],
+        1,
+        10,
+    ),
     "through an http span": (
         [llm("a", by="framework"), span("POST", at=1, ms=98, parent="a"), llm("b", at=2, ms=90, parent="POST", by="c")],
         1,

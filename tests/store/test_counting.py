@@ -15,11 +15,11 @@ def counts(spans):
 @st.composite
 def crowds(draw):
     """Spans that are alike in every way that counting looks at, in a random order and random batches."""
-    spans = []
+    spans, unit = [], draw(st.sampled_from([1, 500]))
     for n in range(draw(st.integers(2, 9))):
         make = draw(st.sampled_from([llm, llm, llm, agent]))
         place = {"trace": draw(st.sampled_from("tu")), "parent": draw(st.sampled_from([None, *map(str, range(n + 1))]))}
-        times = {"at": draw(st.integers(0, 60)), "ms": draw(st.integers(1, 90))}
+        times = {"at": unit * draw(st.integers(0, 60)), "ms": unit * draw(st.integers(1, 90))}
         facts = {"by": draw(st.sampled_from("abc")), "tokens": draw(st.sampled_from([None, (10, 5), (10, 5), (30, 9)]))}
         facts |= {"reply_id": draw(st.sampled_from([None, "1", "2"]))} if make is llm else {}
         spans.append(make(str(n), **place, **times, **facts))

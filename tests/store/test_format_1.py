@@ -2,6 +2,8 @@
 
 import lzma
 import math
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -41,3 +43,14 @@ def test_its_results_are_whole_and_can_be_shown(store, cli):
     assert runs == [("score", 3, 0), ("compare", 48, 24), ("score", 48, 0)]
     assert (len(store.scores(source="human")), store.cache_size()) == (1, 36)
     assert [cli("evals", run.run_id).exit_code for run in store.runs()] == [0, 0, 0]
+
+
+def test_once_opened_it_has_the_tables_of_a_new_store(store, project):
+    """Fails when a released migration is edited, where a new one should have been added."""
+
+    def tables(opened):
+        opened.add(Batch([llm("new")]))
+        with closing(sqlite3.connect(opened.location)) as db:
+            return {name: (sql or "").split() for name, sql in db.execute("SELECT name, sql FROM sqlite_master")}
+
+    assert tables(store) == tables(open_store(project / "new.db"))

@@ -97,6 +97,10 @@ class ChdbSession:
             raise (NoSchemaError if missing else StoreError)(f"{error}\n{sql[:2000]}") from None
         return [tuple(json.loads(line)) for line in answer.splitlines()]
 
+    def ask(self, sql):
+        found = self.query(sql)
+        return lambda: found
+
     def insert(self, table, rows):
         def written(value):
             return f"unhex('{value.hex()}')" if isinstance(value, bytes) else literal(value * 1)

@@ -15,12 +15,16 @@ NOTES = "notes"
 
 
 class Surroundings(NamedTuple):
-    """Where the duplicates of some spans can be: in these sources and periods, sharing a process or a call id."""
+    """Where the duplicates of some spans can be: in these sources and periods, sharing a process or a call id.
+
+    A span is in a period if it began there, or if it began up to `longest_ns` earlier and was still under way.
+    """
 
     sources: Collection[str]
     periods: Sequence[tuple[int, int]]
     processes: Collection[int]
     call_ids: Collection[str]
+    longest_ns: int
 
 
 class Document(NamedTuple):
@@ -84,7 +88,8 @@ class Writer(Protocol):
 
 
 class Backend(Protocol):
-    def writing(self) -> AbstractContextManager[Writer]: ...
+    def writing(self, trace_ids: Collection[str] = ()) -> AbstractContextManager[Writer]:
+        """A server may start to look these traces up at once. No lock is taken until the block is entered."""
 
     def records(self, selection: Selection, page: Page) -> Iterator[Record]: ...
 

@@ -8,7 +8,7 @@ from spanlab.pricing import Prices
 from spanlab.store.backend import Backend, Surroundings, Writer, merged_periods
 from spanlab.store.counting import count_calls, count_parents, count_rows
 from spanlab.store.derive import entry_of
-from spanlab.store.matching import reach
+from spanlab.store.matching import LONGEST_WAIT, reach
 from spanlab.store.rows import TOTALS, Entry, Row
 from spanlab.store.totals import Added
 from spanlab.store.views import logs_by_span
@@ -21,17 +21,20 @@ def ingest(backend: Backend, batch: Batch, prices: Prices) -> Added:
     for raw in batch.spans:
         raws.setdefault((raw.trace_id, raw.span_id), raw)
     # Most of the work happens before the write begins, so that other writers wait as little as possible.
-    entries = {key: entry_of(raw) for key, raw in raws.items()}
+    write = backend.writing({trace_id for trace_id, _ in raws})
+    brought = logs_by_span(batch.logs)
+    entries = {key: entry_of(raw, brought.get(key, ())) for key, raw in raws.items()}
     counted = count_rows([entry.row for entry in entries.values()], prices)
 
-    with backend.writing() as writer:
+    with write as writer:
         held = writer.rows(entries)
         for row in held:
             del entries[row.key]
         new_logs = writer.insert_logs(batch.logs) if batch.logs else []
         logs = logs_by_span(writer.logs(entries))
-        entries |= {key: entry_of(raws[key], records) for key, records in logs.items()}
-        if held or logs:
+        anew = {key: entry_of(raws[key], records) for key, records in logs.items() if records != brought.get(key)}
+        entries |= anew
+        if held or anew:
             counted = count_rows([entry.row for entry in entries.values()], prices)
         writer.insert([Entry(counted[key], e.raw, e.words, e.preview) for key, e in entries.items()])
 
@@ -131,5 +134,6 @@ def _neighbours(writer: Writer, rows: Sequence[Row], known: Collection[SpanKey])
                     merged_periods(reach(row, claim) for row, claim in claims),
                     {claim.process for _, claim in claims},
                     {claim.call_id for _, claim in claims if claim.call_id},
+                    LONGEST_WAIT,
                 )
             )

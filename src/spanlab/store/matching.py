@@ -12,6 +12,8 @@ _SECOND = 1_000_000_000
 START_APART = 10 * _SECOND
 """Two instrumentations start timing a call together, give or take the client's imports on its first use."""
 END_APART = _SECOND
+LONGEST_WAIT = 900 * _SECOND
+"""How long a framework may hold a call back inside its own span, for a rate limit or between retries."""
 STREAM_WAIT = 30 * _SECOND
 """How long a program may hold a stream before it starts to read it."""
 SLACK = _SECOND // 50
@@ -34,9 +36,11 @@ class Group(NamedTuple):
 
 
 def reach(row: Row, claim: Claim) -> tuple[int, int]:
-    """When a span that is not this one's parent or child must begin, if it is to be the same call."""
+    """When a span that is not this one's parent or child must be under way, if it is to be the same call."""
     before = STREAM_WAIT + 10 * START_APART if claim.half == "result" else START_APART
-    after = row.end_ns + STREAM_WAIT if claim.half == "request" else claim.begin_ns + START_APART
+    after = (
+        row.end_ns + STREAM_WAIT if claim.half == "request" else max(claim.begin_ns + START_APART, row.end_ns + SLACK)
+    )
     return claim.begin_ns - before, after
 
 
@@ -100,7 +104,8 @@ def _nested(witnesses: dict[SpanKey, Witness]) -> dict[SpanKey, list[Witness]]:
         a, b = parent.claim, child.claim
         # No sign is enough alone: frameworks make up ids and add up usage, and some servers repeat one id.
         signs = (a.call_id != b.call_id) + (a.source == b.source) + _usage_differs(a.usage, b.usage)
-        if not (a.call_id and b.call_id and signs >= 2):
+        same_times = (row.start_ns, row.end_ns) == (parent.row.start_ns, parent.row.end_ns)
+        if same_times or not (a.call_id and b.call_id and signs >= 2):
             nested[parent.row.key].append(child)
     return nested
 
@@ -124,11 +129,13 @@ def _overlapping(in_order: Sequence[Witness]) -> Iterator[tuple[tuple[int, int],
         for other, earlier in running.items():
             if other == emitter:
                 continue
-            earlier[:] = [w for w in earlier if w.row.end_ns + SLACK >= begin >= w.claim.begin_ns > begin - START_APART]
+            earlier[:] = [
+                w for w in earlier if w.row.end_ns + SLACK >= begin and w.claim.begin_ns > begin - LONGEST_WAIT
+            ]
             for early in earlier:
-                if (doubt := _doubt(early, late)) is not None:
-                    apart = begin - early.claim.begin_ns + abs(late.row.end_ns - early.row.end_ns)
-                    yield (doubt, apart), early.row.key, late.row.key
+                starts, ends = begin - early.claim.begin_ns, abs(late.row.end_ns - early.row.end_ns)
+                if (starts < START_APART or ends <= END_APART) and (doubt := _doubt(early, late)) is not None:
+                    yield (doubt, starts + ends), early.row.key, late.row.key
         running[emitter].append(late)
 
 

@@ -57,7 +57,10 @@ class Selection:
     trace_ids: tuple[str, ...] | None = None
     parent_id: str | None = None
     duplicates: bool = False
-    """Also list spans that record a counted call again. Totals always count them as spans, and never as calls."""
+    """Also list spans that record a counted call again, and traces that hold nothing else.
+
+    Totals always count them as spans, and never as calls.
+    """
     judges: bool = False
     """Also take the spans of a judge's own work."""
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
 
@@ -37,7 +37,7 @@ class ClickHouseBackend:
     def __init__(self, url: str, connect: Callable[[Address], Session] = DriverSession) -> None:
         self._address = Address.parse(url)
         self._database = Database(self._address, connect)
-        self._tables = Tables(self._database.name, self._database.query)
+        self._tables = Tables(self._database)
         self._query, self._name, self._spans = self._database.query, self._database.name, self._tables.spans
         self._noted_sources: set[str] = set()
         self._expired_ns = 0
@@ -45,11 +45,10 @@ class ClickHouseBackend:
     def __str__(self) -> str:
         return str(self._address)
 
-    @contextmanager
-    def writing(self) -> Iterator[Writer]:
+    def writing(self, trace_ids: Collection[str] = ()) -> AbstractContextManager[Writer]:
         if self._address.retention and time.time_ns() - self._expired_ns > HOUR_NS:
             self._expire(self._address.retention)
-        yield ClickHouseWriter(self._database, self._noted_sources)
+        return nullcontext(ClickHouseWriter(self._database, self._noted_sources, trace_ids))
 
     def records(self, selection: Selection, page: Page) -> Iterator[Record]:
         return chain.from_iterable(map(self._tables.records, span_pages(self._tables, selection, page, ROW)))

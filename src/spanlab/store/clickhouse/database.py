@@ -8,7 +8,7 @@ from dataclasses import replace
 from spanlab.model import ConfigError, StoreError
 from spanlab.store.clickhouse.address import Address
 from spanlab.store.clickhouse.schema import MIGRATIONS, Node
-from spanlab.store.clickhouse.session import NoSchemaError, Session, Values, literal
+from spanlab.store.clickhouse.session import Answer, NoSchemaError, Session, Values, literal
 
 _DELETE_SECONDS = 3600
 
@@ -18,17 +18,19 @@ class Database:
         self.name = address.database
         self._address = address
         self._connect = connect
-        # Two connections, so that a slow query does not hold up a write.
-        self._sessions = {False: connect(address), True: connect(address)}
+        self._session = connect(address)
         self._layout: Node | None = None
 
-    def query(self, sql: str, *, writing: bool = False) -> list[Values]:
+    def query(self, sql: str) -> list[Values]:
+        return self.ask(sql)()
+
+    def ask(self, sql: str) -> Answer:
         self._prepare()
-        return self._sessions[writing].query(sql)
+        return self._session.ask(sql)
 
     def insert(self, table: str, rows: Sequence[Values]) -> None:
         self._prepare()
-        self._sessions[True].insert(f"{self.name}.{table}", rows)
+        self._session.insert(f"{self.name}.{table}", rows)
 
     def delete(self, table: str, where: str | None, *, wait: bool = True) -> None:
         """The rows that match, or all of them."""
@@ -45,8 +47,7 @@ class Database:
                 time.sleep(0.05)
 
     def close(self) -> None:
-        for session in self._sessions.values():
-            session.close()
+        self._session.close()
 
     def _prepare(self) -> Node:
         if self._layout is None:
@@ -54,7 +55,7 @@ class Database:
         return self._layout
 
     def _migrated(self) -> Node:
-        address, session = self._address, self._sessions[False]
+        address, session = self._address, self._session
         layout, reached = Node(self.name, address.cluster, address.replicated), 0
         try:
             found = session.query(f"SELECT format, cluster, replicated FROM {self.name}.formats ORDER BY format")
@@ -79,7 +80,7 @@ class Database:
 
     def _servers(self, layout: Node, *, every_replica: bool) -> Iterator[tuple[Node, Session]]:
         """Each is reached directly: ON CLUSTER would need ZooKeeper, which plain shards do without."""
-        session = self._sessions[False]
+        session = self._session
         if layout.cluster is None:
             yield layout, session
             return

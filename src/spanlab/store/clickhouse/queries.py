@@ -112,6 +112,7 @@ def trace_filter(s: Selection) -> str:
     matching = _of_one_span(replace(s, exclude_tags=(), duplicates=True, judges=True))
     conditions = [f"countIf({' AND '.join(matching)}) > 0" if matching else "count() > 0"]
     conditions += [f"countIf({_tagged(s.exclude_tags)}) = 0"] * bool(s.exclude_tags)
+    conditions += [f"countIf({_COUNTED}) > 0"] * (s.trace_ids is None and not s.duplicates)
     return " AND ".join(conditions + ["min(from_judge) = 0"] * (not s.judges))
 
 

@@ -2,14 +2,16 @@
 
 import logging
 import os
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 from spanlab.model import ConfigError, StoreError
 from spanlab.store.clickhouse.address import Address
 
 Values: TypeAlias = tuple[Any, ...]
+Answer: TypeAlias = Callable[[], list[Values]]
+"""Waits for a query's rows. Call it once."""
 
 SETTINGS = {
     # An insert is acknowledged only once every shard has it, and a read never leaves a shard out.
@@ -33,6 +35,9 @@ class NoSchemaError(StoreError):
 class Session(Protocol):
     def query(self, sql: str) -> list[Values]: ...
 
+    def ask(self, sql: str) -> Answer:
+        """Send a query and carry on, so that the server works while we do."""
+
     def insert(self, table: str, rows: Sequence[Values]) -> None: ...
 
     def close(self) -> None: ...
@@ -48,13 +53,52 @@ def one_of(column: str, values: Iterable[str | int]) -> str:
 
 
 class DriverSession:
-    """One connection over the native protocol, used by one thread at a time and made anew after a fork."""
+    """Connections over the native protocol: one for each statement under way, and new ones after a fork."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._start()
+        self._process = os.getpid()
+        self._idle = [self._new_client()]
 
-    def _start(self) -> None:
+    def query(self, sql: str) -> list[Values]:
+        return self.ask(sql)()
+
+    def ask(self, sql: str) -> Answer:
+        client = self._take()
+        with self._explained():
+            coming = client.execute_iter(sql)
+
+        def answer() -> list[Values]:
+            with self._explained():
+                found = list(coming)
+            self._idle.append(client)
+            return found
+
+        return answer
+
+    def insert(self, table: str, rows: Sequence[Values]) -> None:
+        if rows:
+            client = self._take()
+            with self._explained():
+                client.execute(f"INSERT INTO {table} VALUES", list(zip(*rows, strict=True)), columnar=True)
+            self._idle.append(client)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        if self._process == os.getpid():
+            for client in idle:
+                client.disconnect()
+
+    def _take(self) -> Any:
+        if self._process != os.getpid():
+            self._idle, self._process = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._new_client()
+
+    def _new_client(self) -> Any:
+        """It connects at its first statement."""
         try:
             from clickhouse_driver import Client
         except ImportError:
@@ -65,33 +109,16 @@ class DriverSession:
         tls = (
             {"secure": True, "verify": a.verify, "ca_certs": a.ca_certs, "server_hostname": a.host} if a.secure else {}
         )
-        self._client = Client(
+        return Client(
             a.host, a.port, database="", user=a.user, password=a.password, connect_timeout=5, settings=SETTINGS, **tls
         )
-        self._lock = threading.Lock()
-        self._process = os.getpid()
 
-    def query(self, sql: str) -> list[Values]:
-        return self._execute(sql)
-
-    def insert(self, table: str, rows: Sequence[Values]) -> None:
-        if rows:
-            self._execute(f"INSERT INTO {table} VALUES", list(zip(*rows, strict=True)), columnar=True)
-
-    def close(self) -> None:
-        if self._process == os.getpid():
-            with self._lock:
-                self._client.disconnect()
-
-    def _execute(self, sql: str, *data: object, columnar: bool = False) -> list[Values]:
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         from clickhouse_driver.errors import Error
 
-        if self._process != os.getpid():
-            self._start()
         try:
-            with self._lock:
-                found: list[Values] = self._client.execute(sql, *data, columnar=columnar)
-                return found
+            yield
         except (Error, OSError, EOFError) as error:
             reason = str(getattr(error, "message", None) or error).split("Stack trace")[0].replace("DB::Exception:", "")
             if self._address.password:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from spanlab.model import NO_USAGE, LogRecord, SpanKey, Usage
 from spanlab.store.backend import join_tags, merged_periods, split_tags
+from spanlab.store.clickhouse.database import Database
 from spanlab.store.clickhouse.session import Values, one_of
 from spanlab.store.compression import decompress
 from spanlab.store.records import Decoder, pack_claim, pack_group, unpack_claim, unpack_group, usage_fields
@@ -26,7 +27,7 @@ def row_values(row: Row) -> Values:
     """The columns of ROW, up to `block`."""
     claimed: Values = _NO_CLAIM
     if claim := row.claim:
-        claimed = claim.source, claim.process, claim.call_id or "", claim.begin_ns, pack_claim(claim).decode()
+        claimed = claim.source, claim.process, claim.call_id or "", claim.begin_ns, pack_claim(claim)
     counted: Values = _NO_COUNT
     if (count := row.counted) is not NOTHING:
         amounts = [-1 if amount is None else amount for amount in (*usage_fields(count.usage), count.cost)]
@@ -55,13 +56,15 @@ class Block(NamedTuple):
     has_totals: int
 
 
-def in_periods(column: str, periods: Iterable[tuple[int, int]]) -> str:
+def in_periods(column: str, periods: Iterable[tuple[int, int]], until: str | None = None) -> str:
+    """A moment within one of the periods or, with `until`, a stretch of time that touches one."""
     merged = merged_periods(periods)
     if len(merged) > _MOST_PERIODS:  # keep the widest gaps, and close the others
         gaps = sorted(range(1, len(merged)), key=lambda i: merged[i - 1][1] - merged[i][0])[: _MOST_PERIODS - 1]
         cuts = [0, *sorted(gaps), len(merged)]
         merged = [(merged[start][0], merged[stop - 1][1]) for start, stop in pairwise(cuts)]
-    return "(" + (" OR ".join(f"({column} >= {start} AND {column} <= {end})" for start, end in merged) or "0") + ")"
+    within = [f"({until or column} >= {start} AND {column} <= {end})" for start, end in merged]
+    return f"({' OR '.join(within) or 0})"
 
 
 def in_blocks(blocks: Collection[Block]) -> str:
@@ -73,14 +76,18 @@ def in_blocks(blocks: Collection[Block]) -> str:
 class Tables:
     """Look-ups by id, which reads and writes both need."""
 
-    def __init__(self, name: str, query: Callable[[str], list[Values]]) -> None:
-        self.name = name
-        self.query = query
-        self.spans = f"{name}.spans FINAL"
+    def __init__(self, database: Database) -> None:
+        self.name = database.name
+        self.query, self._ask = database.query, database.ask
+        self.spans = f"{self.name}.spans FINAL"
 
     def blocks(self, trace_ids: Collection[str]) -> list[Block]:
+        return self.ask_blocks(trace_ids)()
+
+    def ask_blocks(self, trace_ids: Collection[str]) -> Callable[[], list[Block]]:
         query = f"SELECT {', '.join(Block._fields)} FROM {self.name}.blocks WHERE {one_of('trace_id', trace_ids)}"
-        return list(map(Block._make, self.query(query))) if trace_ids else []
+        answer = self._ask(query) if trace_ids else list
+        return lambda: list(map(Block._make, answer()))
 
     def by_key(self, keys: Collection[SpanKey], blocks: Collection[Block], columns: str = ROW) -> list[Values]:
         traces = {block.trace_id for block in blocks}

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 
 from spanlab.model import LogRecord, SpanKey
 from spanlab.store.backend import Surroundings
@@ -21,17 +20,17 @@ _LOGS = "logs"
 _WORDS_ONLY = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
 
 
-def spaced(words: str) -> str:
+def _spaced(words: str) -> bytes:
     """Lower case, with a space on both sides of every word."""
-    return f" {words} ".encode().translate(_WORDS_ONLY).decode()
+    return f" {words} ".encode().translate(_WORDS_ONLY)
 
 
 class ClickHouseWriter:
     atomic = False
 
-    def __init__(self, database: Database, noted_sources: set[str]) -> None:
+    def __init__(self, database: Database, noted_sources: set[str], trace_ids: Collection[str]) -> None:
         self._database = database
-        self._tables = Tables(database.name, partial(database.query, writing=True))
+        self._tables = Tables(database)
         self._noted_sources = noted_sources
         self._sources: set[str] = set()
         self._inserted = False
@@ -39,6 +38,8 @@ class ClickHouseWriter:
         self._blocks: dict[str, list[Block]] = {}
         self._own_blocks: set[int] = set()
         """Until a row is changed, a trace that has only these holds nothing that the caller has not seen."""
+        self._asked = [(trace_ids, self._tables.ask_blocks(trace_ids))]
+        """Look-ups that the server is working on."""
 
     def rows(self, keys: Collection[SpanKey]) -> list[Row]:
         blocks = self._others_blocks({trace_id for trace_id, _ in keys})
@@ -68,8 +69,8 @@ class ClickHouseWriter:
         # The table is in order of start, and only a stream's result starts later than its work began.
         late = _LONGEST_STREAM_NS * any(source.endswith(" result") for source in around.sources)
         conditions = (
-            in_periods("start_ns", [(start, end + late) for start, end in around.periods]),
-            in_periods("begin_ns", around.periods),
+            in_periods("start_ns", [(start - around.longest_ns, end + late) for start, end in around.periods]),
+            in_periods("begin_ns", around.periods, until="end_ns"),
             one_of("source", around.sources),
             f"({one_of('process', around.processes)} OR {one_of('call_id', around.call_ids)})",
             f"(revision != {self._revision} OR edits > 0)",
@@ -96,12 +97,14 @@ class ClickHouseWriter:
                 blocks.append((trace_id, block, min(starts), max(starts), end_ns, totals, compress(b"\n".join(lines))))
                 self._own_blocks.add(block)
                 for line, (row, _, words, preview) in enumerate(some):
-                    rows.append((*row_values(row), block, line, 0, self._revision, spaced(words), preview or ""))
+                    rows.append((*row_values(row), block, line, 0, self._revision, _spaced(words), preview or ""))
         self._note_sources(_sources_of(entries))
         self._database.insert("blocks", blocks)
         self._database.insert("spans", rows)
         self._inserted = True
-        self._blocks.clear()  # another receiver may have written to these traces meanwhile
+        # Another receiver may have written to these traces meanwhile.
+        self._blocks.clear()
+        self._asked.append((by_trace, self._tables.ask_blocks(by_trace)))
 
     def insert_logs(self, logs: Sequence[LogRecord]) -> list[LogRecord]:
         self._note_sources({_LOGS})
@@ -119,7 +122,7 @@ class ClickHouseWriter:
 
     def rewrite(self, entries: Sequence[Entry]) -> None:
         self._note_sources(_sources_of(entries))
-        texts = {entry.row.key: (spaced(entry.words), entry.preview or "") for entry in entries}
+        texts = {entry.row.key: (_spaced(entry.words), entry.preview or "") for entry in entries}
         self._replace([entry.row for entry in entries], texts)
 
     def recount(self, rows: Sequence[Row]) -> None:
@@ -127,6 +130,7 @@ class ClickHouseWriter:
 
     def _replace(self, rows: Sequence[Row], texts: dict[SpanKey, Values]) -> None:
         self._own_blocks.clear()
+        self._collect()
         self._blocks.clear()
         blocks = self._others_blocks({row.trace_id for row in rows})
         found = self._tables.by_key([row.key for row in rows], blocks, f"{ROW}, edits, words, preview")
@@ -140,12 +144,19 @@ class ClickHouseWriter:
 
     def _others_blocks(self, trace_ids: Collection[str]) -> list[Block]:
         """All the blocks of those traces that have a block from another write."""
+        self._collect()
         if unknown := [trace_id for trace_id in trace_ids if trace_id not in self._blocks]:
-            self._blocks |= {trace_id: [] for trace_id in unknown}
-            for block in self._tables.blocks(unknown):
-                self._blocks[block.trace_id].append(block)
+            self._asked.append((unknown, self._tables.ask_blocks(unknown)))
+            self._collect()
         shared = [t for t in trace_ids if any(block.block not in self._own_blocks for block in self._blocks[t])]
         return [block for trace_id in shared for block in self._blocks[trace_id]]
+
+    def _collect(self) -> None:
+        while self._asked:
+            trace_ids, answer = self._asked.pop(0)
+            self._blocks |= {trace_id: [] for trace_id in trace_ids}
+            for block in answer():
+                self._blocks[block.trace_id].append(block)
 
     def _note_sources(self, sources: set[str]) -> None:
         new = sources - self._noted_sources

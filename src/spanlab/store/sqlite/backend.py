@@ -55,7 +55,7 @@ class SQLiteBackend:
         return str(self._path)
 
     @contextmanager
-    def writing(self) -> Iterator[Writer]:
+    def writing(self, trace_ids: Collection[str] = ()) -> Iterator[Writer]:
         with self._writer.transaction() as db:
             yield SQLiteWriter(db)
 

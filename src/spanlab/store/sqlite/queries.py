@@ -112,6 +112,8 @@ def trace_filter(selection: Selection, floor: int = 0) -> Where:
         parts.append(Where("NOT t.from_judge", []))
     if s.trace_ids is not None:
         parts.append(Where(f"t.id IN {_trace_numbers(s.trace_ids)}", []))
+    elif not s.duplicates:
+        parts.append(Where("t.steps > 0", []))
     if s.since_ns is not None:
         parts.append(Where("t.end_ns >= ?", [s.since_ns]))
     if s.until_ns is not None:

@@ -22,6 +22,8 @@ CREATE TABLE span_rows (
 CREATE UNIQUE INDEX spans_by_id ON span_rows (trace, span_id);
 CREATE INDEX spans_by_start ON span_rows (start_ns);
 CREATE INDEX spans_by_source ON span_rows (source, begin_ns) WHERE source IS NOT NULL;
+CREATE INDEX long_claims ON span_rows (source, begin_ns, start_ns + duration_ns)
+    WHERE source > 0 AND start_ns + duration_ns - begin_ns > 9000000000;
 CREATE INDEX calls_by_parent ON span_rows (trace, parent_id) WHERE kind IN ('llm', 'embedding');
 CREATE INDEX spans_with_totals ON span_rows (trace) WHERE source = 0;
 CREATE INDEX failed_spans ON span_rows (start_ns) WHERE error IS NOT NULL;

@@ -14,6 +14,20 @@ from spanlab.store.sqlite.blocks import BlockWriter, PieceReader, read_lines
 from spanlab.store.sqlite.tables import COUNTED, DERIVED, ROW, SPANS, Values, listed, select_in, to_row
 
 _blob = bytearray.fromhex
+_FROM, _TO = "json_extract(period.value, '$[0]')", "json_extract(period.value, '$[1]')"
+# A period begins at least ten seconds before the span that it is for, so only long spans matter before it.
+_CLAIMS = " UNION ALL ".join(
+    f"""SELECT {ROW} FROM json_each(:sources) source CROSS JOIN json_each(:periods) period
+    CROSS JOIN span_rows s INDEXED BY {index} JOIN trace_rows t ON t.id = s.trace
+    WHERE s.source = source.value AND s.id < :before AND {when}
+    AND (s.process IN (SELECT value FROM json_each(:processes))
+        OR s.call_id IN (SELECT value FROM json_each(:call_ids)))"""
+    for index, when in {
+        "spans_by_source": f"s.begin_ns BETWEEN {_FROM} AND {_TO}",
+        "long_claims": f"""s.source > 0 AND s.start_ns + s.duration_ns - s.begin_ns > 9000000000
+            AND s.begin_ns BETWEEN {_FROM} - :longest AND {_FROM} AND s.start_ns + s.duration_ns >= {_FROM}""",
+    }.items()
+)
 
 
 class SQLiteWriter:
@@ -52,15 +66,15 @@ class SQLiteWriter:
         return self._sources
 
     def claims(self, around: Surroundings) -> list[Row]:
-        query = f"""SELECT {ROW} FROM json_each(:sources) source CROSS JOIN json_each(:periods) period
-            CROSS JOIN span_rows s INDEXED BY spans_by_source JOIN trace_rows t ON t.id = s.trace
-            WHERE s.source = source.value AND s.id < :before
-            AND s.begin_ns BETWEEN json_extract(period.value, '$[0]') AND json_extract(period.value, '$[1]')
-            AND (s.process IN (SELECT value FROM json_each(:processes))
-                OR s.call_id IN (SELECT value FROM json_each(:call_ids)))"""
-        arguments = {name: listed(values) for name, values in around._asdict().items()}
-        arguments["sources"] = listed(self._sources[source] for source in around.sources)
-        return [to_row(values) for values in self._db.execute(query, arguments | {"before": self._first_id})]
+        arguments = {
+            "sources": listed(self._sources[source] for source in around.sources),
+            "periods": listed(around.periods),
+            "processes": listed(around.processes),
+            "call_ids": listed(around.call_ids),
+            "longest": around.longest_ns,
+            "before": self._first_id,
+        }
+        return [to_row(values) for values in self._db.execute(_CLAIMS, arguments)]
 
     def traces_with_totals(self, trace_ids: Collection[str]) -> list[Row]:
         numbers = [number for trace_id, number in self._numbers(trace_ids).items() if self._had_rows(trace_id)]
