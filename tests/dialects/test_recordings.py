@@ -134,3 +134,9 @@ def test_dropped_attributes_lose_facts_but_never_change_them(name):
 def test_a_class_recorded_as_its_repr_is_no_parameter():
     (call,) = corpus.trace("mlflow-openai", "structured").model_calls
     assert call.prompt.parameters == {}
+
+
+def test_litellm_calls_that_overwrote_each_other_on_an_open_span_all_count():
+    (trace,) = corpus.traces("litellm-under-parent")
+    calls = [(call.input_tokens, call.output_tokens, call.output, call.tool_calls) for call in trace.model_calls]
+    assert sorted(calls) == [(475, 94, None, ()), (704, 84, "The best match is Perth, filed as M-d3f2.", ())]

@@ -190,6 +190,11 @@ def test_a_handoff_is_a_step_but_no_tool():
     assert read({"openinference.span.kind": "TOOL"}, "handoff to billing", scope=scope).kind == "operation"
 
 
+def test_a_crew_with_no_name_is_the_same_step_in_every_run():
+    name, scope = "Crew_34fb1dfb-2c81-4f5a-a0a5-2c0ffee0ffee.kickoff", "openinference.instrumentation.crewai"
+    assert read({"openinference.span.kind": "CHAIN"}, name, scope=scope).step == "Crew"
+
+
 def test_several_choices_give_the_first():
     choices = [{"role": "assistant", "parts": [{"type": "tool_call", "name": name, "arguments": {}}]} for name in "ab"]
     span = read(CHAT | {"gen_ai.request.choice.count": 2, "gen_ai.output.messages": json.dumps(choices)})

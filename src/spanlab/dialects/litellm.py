@@ -1,14 +1,14 @@
-"""LiteLLM's two loggers. Its `raw_gen_ai_request` span repeats the call with no GenAI attributes, and is `other`."""
+"""LiteLLM's two loggers. Under an open span the first writes on that span, so each call overwrites the last."""
 
 import re
 
 from spanlab.dialects import messages
 from spanlab.dialects import view as extra
-from spanlab.dialects.values import indexed, text
-from spanlab.dialects.view import View, fill
+from spanlab.dialects.values import indexed, literal, strings, text
+from spanlab.dialects.view import View, fill, fill_usage
 from spanlab.model import Message, RawSpan
 from spanlab.model import attributes as names
-from spanlab.wire import read_tool_call
+from spanlab.wire import read_tool_call, read_usage
 
 # The first logger has these counts only inside the `repr` of its usage object.
 _DETAILS = {
@@ -16,6 +16,7 @@ _DETAILS = {
     names.CACHE_WRITE_TOKENS: re.compile(r"cache_creation(?:_input)?_tokens(?:': |=)([0-9]{1,12})"),
     names.REASONING_TOKENS: re.compile(r"reasoning_tokens(?:': |=)([0-9]{1,12})"),
 }
+_RAW_USAGE = re.compile(r"(llm\.\w+\.)usage")
 
 
 def translate(view: View, raw: RawSpan) -> None:
@@ -25,6 +26,8 @@ def translate(view: View, raw: RawSpan) -> None:
         view[names.KIND] = "embedding"
     elif operation.endswith(("completion", "responses", "messages", "generate_content")):
         view[names.KIND] = "llm"
+    elif not operation:
+        _raw_request(view)
     if usage := text(view.get("metadata.usage_object")):
         fill(view, {name: match[1] for name, pattern in _DETAILS.items() if (match := pattern.search(usage))})
     if view.get("litellm.cache_hit") is True:
@@ -35,13 +38,23 @@ def translate(view: View, raw: RawSpan) -> None:
     if "gen_ai.completion.0.content" in view:
         fill(view, {names.OUTPUT_MESSAGES: indexed(view, "gen_ai.completion.")[:1]})
     if "gen_ai.completion.0.function_call.name" in view:
-        _add_tool_calls(view)
+        _add_tool_calls(view, overwritten=raw.scope.name != "litellm")
 
 
-def _add_tool_calls(view: View) -> None:
+def _raw_request(view: View) -> None:
+    """`raw_gen_ai_request` has the provider's reply, field by field. It is all that is left of an overwritten call."""
+    prefix = next((match[1] for key in view if (match := _RAW_USAGE.fullmatch(key))), None)
+    if prefix and (usage := read_usage(literal(view[f"{prefix}usage"]))).known:
+        view[names.KIND] = "embedding" if f"{prefix}data" in view else "llm"
+        fill_usage(view, usage)
+        fill(view, {names.RESPONSE_ID: view.get(f"{prefix}id"), names.RESPONSE_MODEL: view.get(f"{prefix}model")})
+
+
+def _add_tool_calls(view: View, overwritten: bool) -> None:
     """The first logger leaves them out of the reply, and numbers them as if each were a choice."""
     reply = messages.reply(view.get(names.OUTPUT_MESSAGES)) or Message("assistant")
-    if not reply.tool_calls:
+    left_by_an_earlier_call = overwritten and reply.text and strings(view.get(names.FINISH_REASONS)) == ["stop"]
+    if not (reply.tool_calls or left_by_an_earlier_call):
         calls = (
             read_tool_call({"name": call["function_call.name"], "arguments": call.get("function_call.arguments")})
             for call in indexed(view, "gen_ai.completion.")

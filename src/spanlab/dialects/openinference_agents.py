@@ -13,6 +13,8 @@ from spanlab.wire.shapes import first_of, object_of
 # LlamaIndex traces every method. These only prepare or pass on a call whose own span is beside or below them.
 _LLAMAINDEX_GLUE = re.compile(r".*\.(_|a?(stream_)?(structured_)?predict|a?stream$)|BaseWorkflowAgent\.")
 _LLAMAINDEX_AGENT = re.compile(r"\w*Agent(Workflow)?\.run$")
+# A crew or a flow that has no name is called by an id, which is another in every run.
+_CREWAI_ID = re.compile(r"_[0-9a-f-]{36}$")
 _SMOLAGENTS_PASS = re.compile(r"Step [0-9]+$")
 
 
@@ -35,7 +37,7 @@ def _crewai(view: View, name: str) -> None:
         view[names.STEP] = text(view.get("graph.node.id")) or name.removesuffix("._execute_core")
         view[extra.INPUT] = dig(view.get(extra.OUTPUT), "description") or view.get("task_description")
     elif name.endswith(".kickoff"):
-        view[names.STEP] = name.removesuffix(".kickoff")
+        view[names.STEP] = _CREWAI_ID.sub("", name.removesuffix(".kickoff"))
     if kind != "tool":
         view[extra.OUTPUT] = _crew_answer(view.get(extra.OUTPUT))
 
