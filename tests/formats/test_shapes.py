@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from spanlab.dialects import read_span
 from spanlab.formats import from_sdk, json_stream
 from spanlab.model import Event, Link, RawSpan, Resource, Scope
 from tests.support.telemetry import read
@@ -133,6 +134,18 @@ def test_rows_become_model_calls():
         "gen_ai.output.messages": '[{"role": "assistant", "parts": [{"type": "text", "content": "4"}]}]',
         "gen_ai.usage.input_tokens": 3,
     }
+
+
+def test_a_row_of_messages_that_ends_with_the_assistant_has_its_reply():
+    said = [{"role": "user", "content": "2+2?"}, {"role": "assistant", "content": "4"}]
+    whole, continued = map(read_span, read(lines({"messages": said}, {"messages": said, "output": "."})).spans)
+    assert (whole.input, whole.output, len(whole.messages)) == ("2+2?", "4", 1)
+    assert (continued.output, len(continued.messages)) == (".", 2)
+
+
+def test_an_error_field_that_says_no_is_no_failure():
+    rows = ({"prompt": "a", "error": error} for error in (False, "False", "None", "", "timeout", True))
+    assert [span.status for span in read(lines(*rows)).spans] == [0, 0, 0, 0, 2, 2]
 
 
 def test_ids_come_from_content_and_equal_rows_stay_apart():

@@ -15,6 +15,8 @@ from spanlab.model.raw import NO_RESOURCE, NO_SCOPE, STATUS_ERROR
 _STARTS = ("starttimeunixnano", "starttime", "start", "startedat", "timestamp", "ts", "time", "createdat")
 _ENDS = ("endtimeunixnano", "endtime", "end", "endedat")
 _DURATIONS = {"durationms": 10**6, "latencyms": 10**6, "durationns": 1, "durations": 10**9, "durationseconds": 10**9}
+# What is left of an empty or false `error` that has been through a spreadsheet or `str`.
+_NO_ERROR = ("false", "none", "null", "nan", "0")
 # The console exporter prints a trace state as its repr: ['{key=a, value=1}', ...].
 _STATE_MEMBER = re.compile(r"\{key=([^,]{1,256}), value=([^}]{0,256})\}")
 
@@ -58,7 +60,7 @@ def span_of(
         trace_id, span_id = trace_id or made[0], made[1]
     start, end = _times(fields, defaults)
     status, message = _status(fields)
-    return RawSpan(
+    return values.raw_span(
         trace_id,
         span_id,
         any_id(fields.take("parentspanid", "parentid"), 16),
@@ -136,7 +138,7 @@ def _status(fields: Fields) -> tuple[int, str]:
     if type(code) is dict:
         status = Fields(code)
         code, message = status.take("code", "statuscode"), status.take("message", "description")
-    if error := fields.take("error"):
+    if (error := fields.take("error")) and str(error).lower() not in _NO_ERROR:
         return STATUS_ERROR, as_text(message if error is True else error)
     number = values.status_code(code)
     # A larger number is an HTTP status.

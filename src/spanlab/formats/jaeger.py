@@ -53,7 +53,7 @@ def _span(given: dict[str, Json], processes: dict[str, Resource], intake: Intake
     scope = Scope(take("otel.scope.name", "otel.library.name"), take("otel.scope.version", "otel.library.version"))
     status = values.status_code(take("otel.status_code"))
     start = _time(given.get("startTime"), "startTime")
-    return RawSpan(
+    return values.raw_span(
         trace_id,
         span_id,
         None if parent_id == NO_SPAN else parent_id,

@@ -31,9 +31,17 @@ def read_row(given: dict[str, Json], defaults: flat.Defaults, intake: Intake) ->
     if kind in KINDS and kind != "llm":
         attributes = {names.KIND: kind, names.INPUT: _json(prompt), names.OUTPUT: _json(output)}
     elif messages or prompt is not None or output is not None:
+        if output is None and _ends_with_reply(messages):
+            messages, output = messages[:-1], messages[-1]
         attributes = _call(fields, messages or prompt, output)
         name = name or f"chat {attributes.get(names.REQUEST_MODEL, '')}".strip()
     return flat.span_of(given, fields, name or "row", attributes, defaults, intake)
+
+
+def _ends_with_reply(messages: Json) -> bool:
+    """As a row of a chat log or of a fine-tuning file does."""
+    last = messages[-1] if type(messages) is list and len(messages) > 1 else None
+    return type(last) is dict and last.get("role") == "assistant"
 
 
 def _call(fields: Fields, prompt: Json, output: Json) -> dict[str, Any]:
