@@ -13,7 +13,7 @@ def test_importing_again_adds_nothing(cli, project):
     rows = json.dumps({"prompt": "hi", "output": "hello"}) + "\n"
     first, second = (cli("import", "spans.jsonl", "-", input=rows * 2) for _ in range(2))
     assert (first.exit_code, first.stderr) == (0, "Imported 5 spans and 1 log record.\n")
-    assert (second.exit_code, second.stderr) == (0, "Imported 0 spans. The store already held 5 spans.\n")
+    assert (second.exit_code, second.stderr) == (0, "Imported 0 spans. Skipped 5 spans that the store already had.\n")
     assert cli("count").stdout == "5\n"
 
 
@@ -46,9 +46,9 @@ def test_a_file_of_rows_adds_nothing_twice_after_it_is_edited_or_copied(cli, pro
         return cli("import", name).stderr
 
     assert imported("rows.jsonl", "abcc") == "Imported 4 spans.\n"
-    assert imported("rows.jsonl", "bccd") == "Imported 1 span. The store already held 3 spans.\n"
-    assert imported("copy.jsonl", "bccd") == "Imported 0 spans. The store already held 4 spans.\n"
-    assert imported("copy.jsonl", "edc") == "Imported 1 span. The store already held 2 spans.\n"
+    assert imported("rows.jsonl", "bccd") == "Imported 1 span. Skipped 3 spans that the store already had.\n"
+    assert imported("copy.jsonl", "bccd") == "Imported 0 spans. Skipped 4 spans that the store already had.\n"
+    assert imported("copy.jsonl", "edc") == "Imported 1 span. Skipped 2 spans that the store already had.\n"
 
 
 def test_equal_rows_in_two_files_are_two_calls_unless_they_have_a_time(cli, project):

@@ -77,8 +77,8 @@ def _watched(batches: Iterable[Batch], total: int) -> Iterator[Batch]:
 
 
 def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> "Exported":
-    from spanlab.exporters.dataset_files import replacing
     from spanlab.exporters.otlp_export import write_batches
+    from spanlab.files import replacing
 
     if path is None or str(path) == "-":
         return write_batches(batches, sys.stdout)
@@ -86,9 +86,6 @@ def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> 
         raise UsageError(f"export writes OTLP/JSON lines. For {path.name}, see `spans`, `dashboard` or `dataset`.")
     if path.resolve() == Path(store_location).resolve():
         raise UsageError(f"{path} is the store itself. Name another file.")
-    if path.exists() and not path.is_file():
-        with path.open("w", encoding="utf-8") as device:
-            return write_batches(batches, device)
     with replacing(path) as file:
         return write_batches(batches, file, compress=path.suffix.lower() == ".gz")
 

@@ -78,5 +78,5 @@ def _bytes_read(sources: Sequence[str], quiet: bool) -> Iterator[Callable[[int],
 
 def _summary(imported: "Imported") -> str:
     logs = f" and {counted(imported.logs, 'log record')}" if imported.logs else ""
-    repeated = f" The store already held {counted(imported.repeated, 'span')}." if imported.repeated else ""
+    repeated = f" Skipped {counted(imported.repeated, 'span')} that the store already had." if imported.repeated else ""
     return f"Imported {counted(imported.spans, 'span')}{logs}.{repeated}"
