@@ -117,6 +117,16 @@ SCENES = {
         2,
         70,
     ),
+    "a stray call that turns out to be another agent's": (
+        [
+            agent("run", tokens=(80, 10)),
+            agent("opaque", parent="run", tokens=(70, 5)),
+            span("step", parent="run"),
+            llm("a", at=5, parent="step"),
+        ],
+        1,
+        80,
+    ),
     "a sub-agent under a tool under a call": (
         [llm("a", ms=900), tool("ask", at=200, ms=500, parent="a"), llm("b", at=250, parent="ask")],
         2,

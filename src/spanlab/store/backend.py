@@ -72,8 +72,12 @@ class Writer(Protocol):
 
     def claims(self, around: Surroundings) -> list[Row]: ...
 
-    def traces_with_totals(self, trace_ids: Collection[str]) -> list[Row]:
-        """Every row of those traces that hold a TOTALS claim. May leave out a trace that this write began."""
+    def traces_with_totals(self, trace_ids: Collection[str], *, all_of_them: bool) -> list[Row]:
+        """Every row of those traces that hold a TOTALS claim. May leave out a trace that this write began.
+
+        Without `all_of_them` it leaves out a trace whose totals are all covered and that has no silent call, so that
+        a long run is not read again at each write.
+        """
 
     def insert(self, entries: Sequence[Entry]) -> None: ...
 

@@ -139,7 +139,7 @@ def _count_trace(trace: dict[str, Row], prices: Prices) -> Iterator[Row]:
             for stray, lost in strays
             if lost != lost_above[row.span_id] and row.start_ns <= stray.start_ns <= row.end_ns
         ]
-        if (count := _left_over(row, claim, below, prices)) != row.counted:
+        if (count := _left_over(row, claim, below, row.span_id in under, prices)) != row.counted:
             yield row.with_count(count)
 
 
@@ -155,7 +155,7 @@ def _nearest_total(row: Row, trace: dict[str, Row]) -> tuple[str | None, str | N
     return None, None
 
 
-def _left_over(row: Row, claim: Claim, below: Sequence[Row], prices: Prices) -> Count:
+def _left_over(row: Row, claim: Claim, below: Sequence[Row], linked: bool, prices: Prices) -> Count:
     """A parent's totals count only as far as the spans under it have not reported them."""
     keys = {member.key for member in below}
     counted = [member for member in below if member.counted.duplicate_of is None]
@@ -164,7 +164,8 @@ def _left_over(row: Row, claim: Claim, below: Sequence[Row], prices: Prices) -> 
     silent = any(m.is_call and m.error is None and not m.counted.usage.known for m in counted)
     reported = [usage for usage in reported if usage.known]
     if elsewhere or (reported and not (silent and claim.usage.known)):
-        return Count(claim.model, claim.response_model)
+        covered = linked and not silent and any(m.claim and m.claim.usage.known for m in counted)
+        return Count(claim.model, claim.response_model, covered=covered)
     if reported:
         columns = zip(usage_fields(claim.usage), *map(usage_fields, reported), strict=True)
         rest = [None if own is None else max(own - sum(filter(None, parts)), 0) for own, *parts in columns]

@@ -71,7 +71,7 @@ def settle(writer: Writer, rows: Sequence[Row], prices: Prices, *, consistent: b
         calls = _settle_calls(writer, rows, prices, consistent)
         if calls:
             writer.recount(calls)
-        whole = writer.traces_with_totals({row.trace_id for row in (*rows, *calls)})
+        whole = writer.traces_with_totals({row.trace_id for row in (*rows, *calls)}, all_of_them=not consistent)
         if parents := count_parents(whole, prices):
             writer.recount(parents)
         if writer.atomic or not (calls or parents):

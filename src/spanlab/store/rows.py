@@ -53,6 +53,8 @@ class Count(NamedTuple):
     duplicate_of: str | None = None
     group: tuple[SpanKey, ...] = ()
     """Every span that records this call, the counted one first; empty when there is only one."""
+    covered: bool = False
+    """For a span with totals: a descendant reports usage. Only a silent call, one with no usage, can change that."""
 
 
 NOTHING = Count()

@@ -43,7 +43,8 @@ _FORMAT_1 = [
         source String, process UInt32, call_id String, begin_ns Int64, claim String,
         model String, response_model String, input_tokens Int64, output_tokens Int64, cache_read_tokens Int64,
         cache_write_tokens Int64, reasoning_tokens Int64, cost Int64, unpriced UInt8, duplicate_of String,
-        call_group String, block UInt64, line UInt32, edits UInt32, revision UInt64, words String, preview String""",
+        call_group String, covered UInt8, block UInt64, line UInt32, edits UInt32, revision UInt64,
+        words String, preview String""",
         f"PARTITION BY intDiv(start_ns, {_MONTH_NS}) ORDER BY (start_ns, trace_id, span_id) "
         "SETTINGS index_granularity = 2048",
         "trace_id",

@@ -16,9 +16,11 @@ from spanlab.store.views import logs_by_span
 ROW = """trace_id, span_id, parent_id, start_ns, end_ns, kind, name, step, failed, error, tags, conversation,
     from_judge, paused, top, version, source, process, call_id, begin_ns, claim, model, response_model,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost, unpriced,
-    duplicate_of, call_group, block, line"""
+    duplicate_of, call_group, covered, block, line"""
+BLOCK = 33
+"""Where `block` is in ROW. The row's own columns come before it, and `line` after."""
 _NO_CLAIM = "", 0, "", 0, ""
-_NO_COUNT = "", "", -1, -1, -1, -1, -1, -1, 0, "", ""
+_NO_COUNT = "", "", -1, -1, -1, -1, -1, -1, 0, "", "", 0
 _MOST_PERIODS = 50
 _RECORDS_AT_ONCE = 1000
 
@@ -31,7 +33,7 @@ def row_values(row: Row) -> Values:
     counted: Values = _NO_COUNT
     if (count := row.counted) is not NOTHING:
         amounts = [-1 if amount is None else amount for amount in (*usage_fields(count.usage), count.cost)]
-        grouping = count.duplicate_of or "", pack_group(count.group)
+        grouping = count.duplicate_of or "", pack_group(count.group), count.covered
         counted = count.model or "", count.response_model or "", *amounts, count.unpriced, *grouping
     described = row.error is not None, row.error or "", join_tags(row.tags), row.conversation or ""
     return row.trace_id, row.span_id, row.parent_id or "", *row[3:8], *described, *row[11:15], *claimed, *counted
@@ -39,10 +41,11 @@ def row_values(row: Row) -> Values:
 
 def to_row(v: Values) -> Row:
     count = NOTHING
-    if v[21:32] != _NO_COUNT:
+    if v[21:BLOCK] != _NO_COUNT:
         *tokens, cost = [None if amount < 0 else amount for amount in v[23:29]]
         usage = Usage(*tokens) if max(v[23:28]) >= 0 else NO_USAGE
-        count = Count(v[21] or None, v[22] or None, usage, cost, bool(v[29]), v[30] or None, unpack_group(v[31]))
+        grouping = v[30] or None, unpack_group(v[31]), bool(v[32])
+        count = Count(v[21] or None, v[22] or None, usage, cost, bool(v[29]), *grouping)
     claim = unpack_claim(v[16], v[17], v[18] or None, v[19], v[20]) if v[16] else None
     described = v[9] if v[8] else None, split_tags(v[10]), v[11] or None, *map(bool, v[12:15])
     return Row._make((v[0], v[1], v[2] or None, *v[3:8], *described, v[15], claim, count))
@@ -111,18 +114,18 @@ class Tables:
         decoder = Decoder()
         for start in range(0, len(found), _RECORDS_AT_ONCE):
             rows = found[start : start + _RECORDS_AT_ONCE]
-            where = f"{one_of('trace_id', {v[0] for v in rows})} AND {one_of('block', {v[32] for v in rows})}"
+            where = f"{one_of('trace_id', {v[0] for v in rows})} AND {one_of('block', {v[BLOCK] for v in rows})}"
             query = f"SELECT block, hex(data) FROM {self.name}.blocks PREWHERE {where}"
             packed: dict[int, str] = dict(self.query(query))
             logs = logs_by_span(self.logs([v[:2] for v in rows]))
-            last_use = {v[32]: place for place, v in enumerate(rows)}
+            last_use = {v[BLOCK]: place for place, v in enumerate(rows)}
             lines: dict[int, list[bytes]] = {}
             for place, values in enumerate(rows):
-                row, block = to_row(values), values[32]
+                row, block = to_row(values), values[BLOCK]
                 if block not in packed:  # deleted since the row was read
                     continue
                 if block not in lines:
                     lines[block] = decompress(bytes.fromhex(packed[block])).split(b"\n")
-                line = (lines.pop(block) if last_use[block] == place else lines[block])[values[33]]
+                line = (lines.pop(block) if last_use[block] == place else lines[block])[values[BLOCK + 1]]
                 raw = decoder.span(line, row.trace_id, row.span_id, row.parent_id, row.start_ns)
                 yield Record(row, raw, logs.get(row.key, ()))

@@ -8,7 +8,7 @@ from spanlab.model import LogRecord, SpanKey
 from spanlab.store.backend import Surroundings
 from spanlab.store.clickhouse.database import Database
 from spanlab.store.clickhouse.session import Values, one_of
-from spanlab.store.clickhouse.tables import ROW, Block, Tables, in_blocks, in_periods, row_values, to_row
+from spanlab.store.clickhouse.tables import BLOCK, ROW, Block, Tables, in_blocks, in_periods, row_values, to_row
 from spanlab.store.compression import compress
 from spanlab.store.records import Encoder, log_digest, new_revision
 from spanlab.store.rows import TOTALS, Entry, Record, Row
@@ -17,6 +17,8 @@ _BLOCK_BYTES = 2**20
 _LONGEST_STREAM_NS = 3600 * 10**9
 _LOGS = "logs"
 """Noted among the sources before the first log record is written."""
+_SILENT = "kind IN ('llm', 'embedding') AND duplicate_of = '' AND NOT failed AND input_tokens < 0 AND output_tokens < 0"
+_TOTALS_MAY_CHANGE = f"max(source = '{TOTALS}') AND max((source = '{TOTALS}' AND NOT covered) OR ({_SILENT}))"
 _WORDS_ONLY = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
 
 
@@ -77,11 +79,18 @@ class ClickHouseWriter:
         )
         return self._select(" AND ".join(conditions))
 
-    def traces_with_totals(self, trace_ids: Collection[str]) -> list[Row]:
+    def traces_with_totals(self, trace_ids: Collection[str], *, all_of_them: bool) -> list[Row]:
         blocks = self._others_blocks(trace_ids)
         # A span that was derived again may have gained totals that its block does not know of.
         wanted = {block.trace_id for block in blocks if block.has_totals or not self._own_blocks}
-        return self._select(in_blocks([block for block in blocks if block.trace_id in wanted])) if wanted else []
+
+        def spans_of(traces: Collection[str]) -> str:
+            return in_blocks([block for block in blocks if block.trace_id in traces])
+
+        if wanted and not all_of_them:
+            query = f"SELECT trace_id FROM {self._tables.spans} WHERE {spans_of(wanted)} GROUP BY trace_id"
+            wanted = {trace_id for (trace_id,) in self._tables.query(f"{query} HAVING {_TOTALS_MAY_CHANGE}")}
+        return self._select(spans_of(wanted)) if wanted else []
 
     def insert(self, entries: Sequence[Entry]) -> None:
         by_trace: dict[str, list[Entry]] = defaultdict(list)
@@ -136,7 +145,7 @@ class ClickHouseWriter:
         found = self._tables.by_key([row.key for row in rows], blocks, f"{ROW}, edits, words, preview")
         wanted, replaced = {row.key: row for row in rows}, []
         for values in found:
-            key, (block, line, edits, *text) = values[:2], values[32:]
+            key, (block, line, edits, *text) = values[:2], values[BLOCK:]
             # A count changes only the count: the rest of the row may have been derived again since it was read.
             row = wanted[key] if key in texts else to_row(values).with_count(wanted[key].counted)
             replaced.append((*row_values(row), block, line, edits + 1, self._revision, *texts.get(key, text)))

@@ -17,7 +17,7 @@ CREATE TABLE span_rows (
     source INTEGER, process INTEGER, call_id TEXT, begin_ns INTEGER, claim BLOB,
     model TEXT, response_model TEXT, input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER,
     cache_write_tokens INTEGER, reasoning_tokens INTEGER, cost INTEGER, unpriced INTEGER NOT NULL,
-    duplicate_of TEXT, call_group TEXT
+    duplicate_of TEXT, call_group TEXT, covered INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX spans_by_id ON span_rows (trace, span_id);
 CREATE INDEX spans_by_start ON span_rows (start_ns);
@@ -25,7 +25,9 @@ CREATE INDEX spans_by_source ON span_rows (source, begin_ns) WHERE source IS NOT
 CREATE INDEX long_claims ON span_rows (source, begin_ns, start_ns + duration_ns)
     WHERE source > 0 AND start_ns + duration_ns - begin_ns > 9000000000;
 CREATE INDEX calls_by_parent ON span_rows (trace, parent_id) WHERE kind IN ('llm', 'embedding');
-CREATE INDEX spans_with_totals ON span_rows (trace) WHERE source = 0;
+CREATE INDEX spans_with_totals ON span_rows (trace, covered) WHERE source = 0;
+CREATE INDEX silent_calls ON span_rows (trace)
+    WHERE kind IN ('llm', 'embedding') AND coalesce(duplicate_of, error, input_tokens, output_tokens) IS NULL;
 CREATE INDEX failed_spans ON span_rows (start_ns) WHERE error IS NOT NULL;
 CREATE INDEX spans_by_conversation ON span_rows (conversation) WHERE conversation IS NOT NULL;
 

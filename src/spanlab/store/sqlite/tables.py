@@ -44,6 +44,7 @@ COUNTED = [
     "unpriced",
     "duplicate_of",
     "call_group",
+    "covered",
 ]
 SPANS = "span_rows s JOIN trace_rows t ON t.id = s.trace"
 ROW = "s.id, t.trace_id, s.span_id, s.parent_id, s.start_ns, s.duration_ns, " + ", ".join(
@@ -55,8 +56,8 @@ Values: TypeAlias = tuple[Any, ...]
 # It binds floats and bytearrays directly, and SQLite stores NaN as NULL.
 NULL = float("nan")
 _NO_CLAIM = (NULL,) * 5
-_NO_COUNT = (*(NULL,) * 8, 0, NULL, NULL)
-_NOTHING_COUNTED = (*(None,) * 8, 0, None, None)
+_NO_COUNT = (*(NULL,) * 8, 0, NULL, NULL, 0)
+_NOTHING_COUNTED = (*(None,) * 8, 0, None, None, 0)
 _AT_ONCE = 400
 _ROWS_A_STATEMENT = 16
 
@@ -87,7 +88,7 @@ def counted_values(count: Count) -> Values:
         return _NO_COUNT
     facts = count.model, count.response_model, *usage_fields(count.usage), count.cost, int(count.unpriced)
     grouping = (count.duplicate_of or NULL, pack_group(count.group)) if count.group else (NULL, NULL)
-    return *[NULL if fact is None else fact for fact in facts], *grouping
+    return *[NULL if fact is None else fact for fact in facts], *grouping, int(count.covered)
 
 
 def to_row(values: Values) -> Row:
@@ -97,7 +98,8 @@ def to_row(values: Values) -> Row:
     count = NOTHING
     if values[21:] != _NOTHING_COUNTED:
         usage = Usage(*values[23:28]) if values[23:28] != _NOTHING_COUNTED[:5] else NO_USAGE
-        count = Count(values[21], values[22], usage, values[28], bool(values[29]), values[30], unpack_group(values[31]))
+        grouping = values[30], unpack_group(values[31]), bool(values[32])
+        count = Count(values[21], values[22], usage, values[28], bool(values[29]), *grouping)
     return Row(
         trace_id.hex(),
         span_id.hex(),

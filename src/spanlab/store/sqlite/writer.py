@@ -28,6 +28,11 @@ _CLAIMS = " UNION ALL ".join(
             AND s.begin_ns BETWEEN {_FROM} - :longest AND {_FROM} AND s.start_ns + s.duration_ns >= {_FROM}""",
     }.items()
 )
+_TOTALS = "SELECT 1 FROM span_rows INDEXED BY spans_with_totals WHERE trace = value AND source = 0"
+_WITH_TOTALS = f"""SELECT {ROW} FROM {SPANS} WHERE s.trace IN (
+    SELECT value FROM json_each(?) WHERE EXISTS ({_TOTALS}) AND (? OR EXISTS ({_TOTALS} AND covered = 0) OR EXISTS (
+        SELECT 1 FROM span_rows INDEXED BY silent_calls WHERE trace = value
+        AND kind IN ('llm', 'embedding') AND coalesce(duplicate_of, error, input_tokens, output_tokens) IS NULL)))"""
 
 
 class SQLiteWriter:
@@ -76,12 +81,10 @@ class SQLiteWriter:
         }
         return [to_row(values) for values in self._db.execute(_CLAIMS, arguments)]
 
-    def traces_with_totals(self, trace_ids: Collection[str]) -> list[Row]:
+    def traces_with_totals(self, trace_ids: Collection[str], *, all_of_them: bool) -> list[Row]:
         numbers = [number for trace_id, number in self._numbers(trace_ids).items() if self._had_rows(trace_id)]
-        query = f"""SELECT {ROW} FROM {SPANS} WHERE s.trace IN (
-            SELECT value FROM json_each(?) WHERE EXISTS (
-                SELECT 1 FROM span_rows INDEXED BY spans_with_totals WHERE trace = value AND source = 0))"""
-        return [to_row(values) for values in self._db.execute(query, (listed(numbers),))] if numbers else []
+        found = self._db.execute(_WITH_TOTALS, (listed(numbers), all_of_them)) if numbers else ()
+        return [to_row(values) for values in found]
 
     def insert(self, entries: Sequence[Entry]) -> None:
         if not entries:
