@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -80,7 +80,6 @@ class App(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Every failure that a user can act on ends as one line and its exit code."""
-        from spanlab.cli.output import say
         from spanlab.model import SpanlabError
 
         try:
@@ -88,23 +87,26 @@ class App(click.Group):
         except click.exceptions.NoArgsIsHelpError:
             raise
         except click.UsageError as error:
-            say(f"Error: {error.format_message()} See `{(error.ctx or ctx).command_path} --help`.")
-            ctx.exit(error.exit_code)
+            _fail(ctx, f"{error.format_message()} See `{(error.ctx or ctx).command_path} --help`.", error.exit_code)
         except SpanlabError as error:
-            say(f"Error: {error}")
-            ctx.exit(error.exit_code)
+            _fail(ctx, str(error), error.exit_code)
         except BrokenPipeError:
             raise
         except OSError as error:
-            say(
-                f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error.strerror or error}"
-            )
-            ctx.exit(1)
+            _fail(ctx, f"{error.filename}: {error.strerror}." if error.filename else error.strerror or str(error), 1)
         except UnicodeEncodeError as error:
             if error.reason != "surrogates not allowed":
                 raise
-            say(f"Error: {error.object[:80]!a} is not valid text. Check the terminal's encoding.")
-            ctx.exit(2)
+            _fail(ctx, f"{error.object[:80]!a} is not valid text. Check the terminal's encoding.", 2)
+
+
+def _fail(ctx: click.Context, message: str, code: int) -> NoReturn:
+    """A message may quote a cell or an argument that holds a key, and CI keeps its logs."""
+    from spanlab.cli.output import say
+    from spanlab.redaction import Redactor
+
+    say(f"Error: {Redactor().text(message)}")
+    ctx.exit(code)
 
 
 @click.group("spanlab", cls=App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -120,6 +122,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    # At exit the interpreter would search every imported object for cycles, which is a tenth of a short command.
-    atexit.register(gc.freeze)
+    # At exit the interpreter searches every imported object for cycles, which is a tenth of a short command.
+    # The commands that run users' code keep that, since it closes the files that the code left open.
+    if not any(sys.argv[1:2] == [name] for name, _, _ in SECTIONS["Evaluate"]):
+        atexit.register(gc.freeze)
     app(prog_name="spanlab")
