@@ -45,7 +45,7 @@ def lopsided(rare, variants=2, *, steady_first=True):
 
 
 def comparisons(draw, *, cases, runs=1, trials, early_stop=True, seed=0):
-    rng, names = random.Random(seed), [str(number) for number in range(cases)]
+    rng, names = random.Random(seed), {str(number): str(number) for number in range(cases)}
     variants = [f"v{number}" for number in range(len(draw(rng, 1)))]
     outcomes = []
     for _ in range(trials):

@@ -36,12 +36,13 @@ def dataset(
     output: Path, level: "Level", tool_calls: bool, quiet: bool, limit: int | None, selection: Selection
 ) -> None:
     """Turn stored model calls or agent runs into a pydantic-evals dataset, newest first."""
+    from spanlab.evals.running.own_runs import without_experiments
     from spanlab.exporters.dataset_files import dataset_format, write_dataset
     from spanlab.exporters.dataset_rows import RowMaker
     from spanlab.store import open_store
 
     dataset_format(output)
-    maker = RowMaker(level, tool_calls)
+    maker, selection = RowMaker(level, tool_calls), without_experiments(selection)
     with open_store() as store:
         rows = maker.rows(store.iter_traces(selection) if level == "run" else store.iter_spans(selection))
         if (first := next(rows, None)) is None:

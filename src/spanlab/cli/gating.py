@@ -77,7 +77,7 @@ _GATES = stack(
         "--save-baseline", type=click.Path(dir_okay=False, path_type=Path), help="Write this run as a baseline file."
     ),
     click.option("--min-score", type=float, metavar="0..1", help="Fail if the overall score is lower."),
-    click.option("--require-all-pass", is_flag=True, help="Fail if any item fails any check."),
+    click.option("--require-all-pass", is_flag=True, help="Fail if any item fails a check, or goes unchecked."),
 )
 
 

@@ -15,10 +15,12 @@ from spanlab.cli.output import Output, say
 from spanlab.cli.progress import progress
 from spanlab.cli.run_writers import run_writers
 from spanlab.config import load_config
+from spanlab.evals.evaluators.evaluator import JUDGE_OFF
 from spanlab.evals.results.gates import Gates
 from spanlab.evals.results.runs import RunLog, write_results
 from spanlab.evals.running.items import Scored
-from spanlab.evals.running.scorer import JUDGE_OFF, Scoring
+from spanlab.evals.running.own_runs import EXPERIMENT
+from spanlab.evals.running.scorer import Scoring
 from spanlab.evals.suites.loading import SuiteSource, load_suites
 from spanlab.evals.suites.plans import Plan, StoredPlan
 from spanlab.evals.suites.suite_runs import Choices, planned, run_plans
@@ -102,8 +104,10 @@ class Invocation:
         held = next((plan.source.count() for plan in plans if isinstance(plan, StoredPlan)), 0)
         place = data_folder or self.store
         found = f"none of the {counted(held, 'span')} in {place} is selected" if held else f"{place} holds no spans"
+        if held and not data_folder and self.store.spans(tags=EXPERIMENT, limit=1):
+            found += f" (the runs of suites and comparisons need --tags {EXPERIMENT})"
         advice = "Check the kinds, tags and times, or record" if held else "Record"
-        how = "`spanlab run -- python app.py`, `spanlab import FILE` or `spanlab demo`"
+        how = "`spanlab run -- python app.py` or `spanlab import FILE`"
         return SpanlabError(f"Nothing to evaluate: {found}. {advice} some with {how}.")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.evaluators.nested import watched
 from spanlab.evals.expectations.base import path_of
+from spanlab.evals.results.tally import outcome_of
 from spanlab.evals.running.scorer import scores_of
 from spanlab.model import Score, Span, Trace, UsageError
 from spanlab.model.printing import printable
@@ -25,8 +26,8 @@ class Evaluation:
 
     @property
     def passed(self) -> bool:
-        """Nothing failed, and at least one check passed."""
-        return not self.failures and any(score.passed for score in self.scores)
+        """Nothing failed, at least one check passed, and none lacked the content that it reads."""
+        return outcome_of(self.scores) == "passed"
 
     @property
     def path(self) -> list[str]:

@@ -16,12 +16,14 @@ from spanlab.evals.judging.evidence import shown
 from spanlab.evals.judging.judge import Judge
 from spanlab.evals.running.items import content_digest
 from spanlab.evals.running.runner import case_names
+from spanlab.evals.running.tasks import AnyCase
 from spanlab.evals.suites.left_out import report_evaluator_notes
 from spanlab.experiments import standings, wording
 from spanlab.experiments.contest import Contest, winner_of
 from spanlab.experiments.experiment import Experiment, Limits, Setting
 from spanlab.experiments.result import Result
 from spanlab.experiments.variants import Variants, named
+from spanlab.exporters.dataset_rows import ABOUT_THE_RECORDING
 from spanlab.llm import AnyModel
 from spanlab.model import Json, Run, SpanlabError, UsageError
 from spanlab.store import Store, open_store
@@ -91,7 +93,8 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
     before = resumed.settings if resumed else {}
     runs = plan.runs or before.get("runs") or (RUNS_OF_ONE_PROMPT if len(cases) == 1 else 1)
     seed = before.get("seed", secrets.randbelow(10**6)) if plan.seed is None else plan.seed
-    contest = Contest(list(variants), list(cases), runs=runs, seed=seed, early_stop=plan.early_stop)
+    questions = {name: _question(case) for name, case in cases.items()}
+    contest = Contest(list(variants), questions, runs=runs, seed=seed, early_stop=plan.early_stop)
     fixed = {
         "variants": content_digest(list(variants)),
         "cases": content_digest([[name, shown(c.inputs), shown(c.expected_output)] for name, c in cases.items()]),
@@ -148,6 +151,14 @@ def _names_a_file(text: str) -> bool:
     )
 
 
+def _question(case: AnyCase) -> str:
+    """All that a variant is given, without what only tells one recording of it from another."""
+    around = case.metadata
+    if isinstance(around, dict):
+        around = {name: value for name, value in around.items() if name not in ABOUT_THE_RECORDING}
+    return content_digest([shown(case.inputs), shown(around)])
+
+
 def _result(experiment: Experiment, contest: Contest, left_out: Sequence[str]) -> Result:
     order = {name: index for index, name in enumerate(experiment.cases)}
     runs = sorted(experiment.runs, key=lambda run: (order[run.attempt.case], run.attempt.variant, run.attempt.repeat))
@@ -167,7 +178,7 @@ def _result(experiment: Experiment, contest: Contest, left_out: Sequence[str]) -
         leader=rows[0].name if rows[0].mean is not None else None,
         verdict=wording.verdict(contest, rows, pairs, winner),
         cheapest=standings.cheapest(rows, differences),
-        cases=len(contest.cases),
+        cases=len(experiment.cases),
         runs_planned=contest.runs_planned,
         runs_made=len(runs),
         stopped="cost" if spending.capped else contest.stopped,

@@ -10,6 +10,7 @@ from pydantic_ai.models import Model as PydanticModel
 from spanlab.evals.judging.calls import call_model
 from spanlab.evals.judging.evidence import shown
 from spanlab.evals.judging.prompts import said
+from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.runner import Variant
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments.command import Command
@@ -46,7 +47,7 @@ def runnable(name: str, variant: AnyVariant, store: str, concurrency: int | None
     """Raises, before anything is run, for a model with no key or a command with no program."""
     if isinstance(variant, Command):
         variant.check()
-        environment = {**os.environ, "SPANLAB_STORE": store}
+        environment = {**os.environ, "SPANLAB_STORE": store, "SPANLAB_TAGS": EXPERIMENT}
 
         async def run_command(case: AnyCase) -> str:
             return await variant.run(shown(case.inputs), environment)
@@ -103,4 +104,5 @@ def _name_of(variant: AnyVariant) -> str:
     if isinstance(variant, Command):
         return variant.name
     function = getattr(variant, "func", variant)
-    return f"{getattr(function, '__module__', '')}:{getattr(function, '__name__', type(function).__name__)}"
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{module}:{name}" if (module := getattr(function, "__module__", None)) else name

@@ -29,7 +29,12 @@ def verdict(contest: Contest, rows: Sequence[VariantResult], pairs: Sequence[Con
     interval = f"95% interval {_points(low)} to {_points(high)}"
     if winner:
         beaten = f"{rival}," if len(others) == 1 else f"every other variant. It leads {rival}"
-        return f"{winner} is better than {beaten} by {_points(gap)} points ({interval})."
+        crashes = next(f" {rival} crashed in {_share(row)}." * bool(row.errors) for row in others if row.name == rival)
+        return f"{winner} is better than {beaten} by {_points(gap)} points ({interval}).{crashes}"
+    if (pair.against, pair.variant) in contest.in_doubt():
+        ahead, behind = (leader.name, rival) if gap > 0 else (rival, leader.name)
+        lead = f"{ahead} leads {behind} by {_points(abs(gap))} points where both were scored"
+        return f"Cannot tell: {lead}, but the runs that went unscored could undo that."
     if pair.more_needed is None or gap <= 0:
         return f"Cannot tell: {leader.name} and {rival} are level ({interval} points)."
     more = counted(_rounded(pair.more_needed), "more run" if contest.one_prompt else "more case")
@@ -45,8 +50,11 @@ def notes(contest: Contest, rows: Sequence[VariantResult], runs: Sequence[Scored
         yield f"Stopped early, {made}, because the answer was settled. Stopping early tends to overstate the gap."
     elif contest.stopped == "futile":
         yield f"Stopped early, {made}, because the rest were unlikely to settle it. --no-early-stop runs them all."
+    if contest.repeated_cases:
+        asked = f"The {len(contest.cases) + contest.repeated_cases:,} cases ask {counted(len(contest.cases), 'thing')}"
+        yield f"{asked}. Those with the same input count as repeats of one case."
     if contest.one_prompt and len(rows) > 1:
-        too_few = " Fewer than 4 runs of each can never name a winner." if contest.runs < 4 else ""
+        too_few = " Fewer than 4 runs of each can never name a winner." if rows[0].runs < 4 else ""
         yield f"This holds for the one prompt only.{too_few}"
     skips = Counter((s.name, r.attempt.variant) for r in runs if r.score is not None for s in r.scores if s.skipped)
     for metric in dict.fromkeys(metric for metric, _ in skips):
@@ -64,14 +72,17 @@ def failure_notes(rows: Sequence[VariantResult], runs: Sequence[ScoredRun]) -> I
     for row in rows:
         if row.errors:
             first = next(r.attempt.error for r in runs if r.attempt.variant == row.name and r.attempt.error is not None)
-            share = f"{row.errors:,} of {counted(row.runs, 'run')}"
-            yield f"{row.name} scored 0 for crashing in {share} ({one_line(first)})."
+            yield f"{row.name} scored 0 for crashing in {_share(row)} ({one_line(first)})."
     if unscored := sum(row.judge_errors for row in rows):
         failed = next(score for run in runs for score in run.scores if score.error is not None)
         yield f"{counted(unscored, 'run')} went unscored, because {failed.name} failed: {one_line(failed.error)}"
     if skipped := [run for run in runs if run.score is None and all(score.error is None for score in run.scores)]:
         reason = next((f": {one_line(score.reason)}" for score in skipped[0].scores if score.reason), ".")
         yield f"{counted(len(skipped), 'run')} went unscored, because no evaluator applied{reason}"
+
+
+def _share(row: VariantResult) -> str:
+    return f"{row.errors:,} of {counted(row.runs, 'run')}"
 
 
 def _with(variant: str, pairs: Sequence[Contrast]) -> list[Contrast]:

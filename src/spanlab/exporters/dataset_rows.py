@@ -13,6 +13,12 @@ from spanlab.wire.shapes import present
 
 Level: TypeAlias = Literal["call", "run"]
 
+ABOUT_THE_RECORDING = frozenset(
+    {"model", "response_model", "provider", "finish_reason", "response_id", "tool_calls", "model_calls", "span_id"}
+    | {"input_tokens", "output_tokens", "cost_usd", "start", "duration_ms", "tags", "conversation", "trace_id"}
+)
+"""The metadata that says how a case was answered, and not what was asked."""
+
 
 @dataclass(frozen=True, slots=True)
 class DatasetRow:

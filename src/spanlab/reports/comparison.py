@@ -135,8 +135,9 @@ def _row(row: VariantResult, comparison: Comparison, k: int) -> list[str]:
 def _details(comparison: Comparison, most: int | None) -> Iterator[str]:
     yield from (one_line(note, 2000) for note in comparison.notes)
     if comparison.cheapest and not comparison.winner:
-        cost = next(row.cost_usd for row in comparison.variants if row.name == comparison.cheapest)
-        yield f"Cheapest that cannot be told from the best: {comparison.cheapest}, at {dollars(cost)} a run."
+        best, row = comparison.variants[0], next(row for row in comparison.variants if row.name == comparison.cheapest)
+        behind = f" It scores {score_text(row.mean)} against {score_text(best.mean)}." * (row.mean != best.mean)
+        yield f"Cheapest that cannot be told from the best: {row.name}, at {dollars(row.cost_usd)} a run.{behind}"
     for pair in comparison.contrasts:
         # Five variants make ten pairs. The first one listed is usually the incumbent.
         if most is None or pair.against == comparison.contrasts[0].against:

@@ -12,7 +12,7 @@ from pydantic_evals import Case
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
-from spanlab.evals.evaluators.evaluator import Skip
+from spanlab.evals.evaluators.evaluator import NOT_CAPTURED, Skip
 from spanlab.model import Batch, RawSpan, Span, Trace, attributes
 from spanlab.model.raw import STATUS_ERROR, STATUS_OK, STATUS_UNSET
 
@@ -67,7 +67,7 @@ class SpanContext(EvaluatorContext[Any, Any, Any]):
 
     def _recorded(self, value: Any) -> Any:
         if value is None and not any(s.content_captured for s in (self.trace.spans if self._whole else [self._span])):
-            raise Skip("the content was not captured")
+            raise Skip(NOT_CAPTURED)
         return value
 
     @cached_property

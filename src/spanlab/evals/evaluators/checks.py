@@ -57,14 +57,13 @@ class Check:
             self.settings, evaluator = evaluator.settings, evaluator.evaluator
         self.given, self.evaluator = given, evaluator
         self.own = evaluator if isinstance(evaluator, ScoringEvaluator) else None
-        self.uses_judge = (
-            self.settings.judge or isinstance(evaluator, UPSTREAM_JUDGES) or bool(self.own and self.own.uses_judge)
+        self.uses_judge: bool = (
+            self.settings.judge or isinstance(evaluator, UPSTREAM_JUDGES) or getattr(self.own, "uses_judge", False)
         )
         self.source = "judge" if self.uses_judge else "code"
-        self.expects_failure = bool(self.own and self.own.expects_failure)
-        self._call: Callable[[Any], Any] = (
-            self.own.score if self.own else evaluator.evaluate if isinstance(evaluator, Evaluator) else evaluator
-        )
+        self.expects_failure = self.own is not None and self.own.expects_failure
+        plain = evaluator.evaluate if isinstance(evaluator, Evaluator) else evaluator
+        self._call: Callable[[Any], Any] = plain if self.own is None else self.own.score
         usual_scale: tuple[float, float] = evaluator.score_range if isinstance(evaluator, upstream.GEval) else (0, 1)
         self._low, self._high = self.settings.scale or usual_scale
         if not self._low < self._high:

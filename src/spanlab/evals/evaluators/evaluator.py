@@ -14,6 +14,9 @@ from spanlab.model import Score, SpanlabError
 AnyEvaluator: TypeAlias = Evaluator[Any, Any, Any] | Callable[..., Any]
 """A pydantic-evals evaluator, or a sync or async function of the context."""
 
+JUDGE_OFF = "judges were skipped"
+NOT_CAPTURED = "the content was not captured"
+
 
 class Skip(Exception):
     """Raised by an evaluator that does not apply to an item. A skip is never a pass."""

@@ -3,16 +3,16 @@
 import copy
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
+from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext
 
 from spanlab.evals.evaluators.bridge import trace_of
 from spanlab.evals.evaluators.checks import only_asserts
-from spanlab.evals.evaluators.evaluator import CallEstimate, ScoringEvaluator, evaluator_name
-from spanlab.evals.expectations.base import CannotTell, Expectation, compiled, verdict
+from spanlab.evals.evaluators.evaluator import NOT_CAPTURED, CallEstimate, ScoringEvaluator, evaluator_name
+from spanlab.evals.expectations.base import CannotTell, Expectation, Unrun, compiled, truth_of, verdict
 from spanlab.evals.expectations.steps import text_problem
 from spanlab.evals.judging.judge import Judge
 from spanlab.model import Json, Score, Trace, UsageError, as_text
@@ -39,6 +39,8 @@ class expect_output(Expectation):
     def __post_init__(self) -> None:
         if self.equals is None and not self.contains and not self.pattern:
             raise UsageError("expect_output needs a value, contains= or pattern=.")
+        if not isinstance(self.contains, str | None):
+            raise UsageError(f"contains= takes one text, not {self.contains!r}. Give an expect_output for each.")
         compiled(self.pattern or "")
         Ignore(self.ignore)
 
@@ -48,7 +50,7 @@ class expect_output(Expectation):
     def problem(self, trace: Trace) -> str | None:
         if trace.output is None:
             if trace.error is None and not any(span.content_captured for span in trace.spans):
-                raise CannotTell("the content was not captured")
+                raise CannotTell(NOT_CAPTURED)
             return "The run has no output" + (f", because it failed: {trace.error}" if trace.error else "")
         if self.equals is not None:
             blank = Ignore(self.ignore)
@@ -59,7 +61,7 @@ class expect_output(Expectation):
 
 
 @dataclass(repr=False)
-class expect_that(ScoringEvaluator):
+class expect_that(Unrun, ScoringEvaluator):
     """`check(trace)` gives something true, or only asserts. It may be async."""
 
     check: Callable[[Trace], Any]
@@ -89,23 +91,19 @@ class expect_that(ScoringEvaluator):
         return later(result) if inspect.isawaitable(result) else self._verdict(result, trace)
 
     def _verdict(self, result: object, trace: Trace) -> Score:
-        if isinstance(result, Iterator):
-            return Score("", error="The check returned an iterator, which is always true. Wrap it in any() or all().")
-        if isinstance(result, Evaluator) or inspect.isroutine(result):
-            return Score(
-                "", error=f"The check returned {evaluator_name(result)} without running it, so it cannot fail."
-            )
-        if isinstance(result, EvaluationReason):
-            return verdict(None if result.value else self.message or result.reason or "The check failed", trace)
-        holds = __debug__ and only_asserts(self.check) if result is None else bool(result)
-        return verdict(None if holds else self.message or f"The check returned {result!r}", trace)
+        try:
+            holds = __debug__ and only_asserts(self.check) if result is None else truth_of(result)
+        except UsageError as error:
+            return Score("", error=str(error))
+        said = result.reason if isinstance(result, EvaluationReason | Score) else f"The check returned {result!r}"
+        return verdict(None if holds else self.message or said or "The check failed", trace)
 
     def _failed(self, trace: Trace, failure: AssertionError) -> Score:
         return verdict(": ".join(filter(None, (self.message, str(failure)))) or "An assertion failed", trace)
 
 
 @dataclass(repr=False)
-class expect_judged(ScoringEvaluator):
+class expect_judged(Unrun, ScoringEvaluator):
     """A judge, or one made of this criterion, passes the final output or what `extract(trace)` gives.
 
     `threshold` is a share of the judge's scale, and replaces the judge's own.

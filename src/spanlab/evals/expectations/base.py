@@ -1,11 +1,12 @@
 """What every expectation shares: its name, the path that a failure shows, and what to do about gaps."""
 
+import inspect
 import itertools
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from pydantic_evals.evaluators import EvaluatorContext
+from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
 
 from spanlab.evals.evaluators.bridge import trace_of
 from spanlab.evals.evaluators.evaluator import ScoringEvaluator
@@ -21,7 +22,14 @@ class CannotTell(Exception):
     """The trace does not hold what the verdict depends on. That is an error, and neither a pass nor a failure."""
 
 
-class Expectation(ScoringEvaluator):
+class Unrun:
+    """An expectation has no truth of its own, so `assert expect_completed()` must not pass."""
+
+    def __bool__(self) -> bool:
+        raise UsageError(f"{type(self).__name__}(...) checks nothing until it is given to evaluate(trace, ...).")
+
+
+class Expectation(Unrun, ScoringEvaluator):
     """A check on a whole run. Subclasses are dataclasses that are named as users call them."""
 
     @abstractmethod
@@ -86,6 +94,19 @@ def require_every_step(trace: Trace, matters: Callable[[str], bool] = lambda nam
         raise CannotTell("no step or model call was traced")
     if unseen := next((use.name for use in tool_uses(trace) if not use.answered and matters(use.name)), None):
         raise CannotTell(f"the model asked for {unseen}, which is not traced and may have run")
+
+
+def truth_of(result: object) -> bool:
+    """What a function of the user's said. Raises UsageError for a result that is true whatever it holds."""
+    members = result.values() if isinstance(result, Mapping) else result if isinstance(result, list | tuple) else ()
+    if isinstance(result, Iterator) or any(member is False for member in members):
+        kind = "an iterator" if isinstance(result, Iterator) else f"a {type(result).__name__} that holds False"
+        raise UsageError(f"The check returned {kind}, which is always true. Return a bool, as any() and all() do.")
+    if isinstance(result, Evaluator) or inspect.isroutine(result) or inspect.isawaitable(result):
+        raise UsageError(f"The check returned {_word(result)} without running it, so it cannot fail.")
+    if isinstance(result, Score):
+        return result.passed is True
+    return bool(result.value if isinstance(result, EvaluationReason) else result)
 
 
 def compiled(pattern: str | re.Pattern[str]) -> re.Pattern[str]:

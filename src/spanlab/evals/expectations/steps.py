@@ -136,7 +136,7 @@ class expect_visited(Expectation):
 
 @dataclass(repr=False)
 class expect_not_visited(Expectation):
-    """No step of this name ran."""
+    """No step of this name ran, in any letter case."""
 
     name: str
 
@@ -145,9 +145,11 @@ class expect_not_visited(Expectation):
 
     def problem(self, trace: Trace) -> str | None:
         # A span of no known kind is not a step, but one of this name still shows that the thing happened.
-        if visits := path_of(trace).count(self.name) or sum(self.name in (s.step, s.name) for s in trace.spans):
+        name = self.name.casefold()
+        visits = sum(step.casefold() == name for step in path_of(trace))
+        if visits := visits or sum(name in (span.step.casefold(), span.name.casefold()) for span in trace.spans):
             return f"{self.name} was visited {'once' if visits == 1 else f'{visits} times'}"
-        require_every_step(trace, lambda name: name == self.name)
+        require_every_step(trace, lambda asked: asked.casefold() == name)
         return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from spanlab.evals.expectations.base import CannotTell, Expectation, require_every_step, step_names
+from spanlab.evals.expectations.base import CannotTell, Expectation, require_every_step, step_names, truth_of
 from spanlab.evals.expectations.pairing import largest_pairing
 from spanlab.model import Json, Trace, UsageError
 from spanlab.recordings.comparable import canonical
@@ -142,7 +142,7 @@ def _agrees(wanted: Any, actual: Json, partly: bool) -> bool:
     if isinstance(wanted, type):
         return isinstance(actual, wanted)
     if callable(wanted):
-        return bool(wanted(actual))
+        return truth_of(wanted(actual))
     if isinstance(wanted, Mapping):
         if not isinstance(actual, dict) or not (partly or len(actual) == len(wanted)):
             return False

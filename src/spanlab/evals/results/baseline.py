@@ -99,9 +99,9 @@ def _sample(metric: "MetricTally") -> Sample:
 
 
 def _test(before: Sample, after: Sample) -> tuple[float, Difference]:
-    """The earlier mean, and the difference from it. Cases that both runs have are paired."""
+    """The earlier mean, and the difference from it. Cases are paired, if the runs have most of them in common."""
     differences = case_differences(before.cases, after.cases)
-    if len(differences) > 1:
+    if len(differences) > max(min(len(before.cases), len(after.cases)) / 2, 1):
         return fmean(fmean(before.cases[case]) for case in differences), paired_test(list(differences.values()))
     old, new = before.independent(), after.independent()
     return fmean(old), unpaired_test(old, new)

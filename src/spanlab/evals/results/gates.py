@@ -1,13 +1,14 @@
 """What a run must achieve. A gate over nothing, or over a figure that is unknown, fails."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spanlab.evals.evaluators.evaluator import JUDGE_OFF
 from spanlab.evals.results.baseline import Snapshot
 from spanlab.evals.results.budget import NO_CALLS, TOTALS, Budget, figures_of, show_figure
-from spanlab.evals.results.tally import Ledger, Tally
-from spanlab.evals.running.scorer import JUDGE_OFF
+from spanlab.evals.results.tally import Ledger, Outcome, Tally
 from spanlab.model import UsageError
 from spanlab.model.report import Change, GateResult
 
@@ -118,13 +119,11 @@ def _relative(budget: Budget, tallies: Mapping[str, Tally], baseline: Snapshot |
 
 
 def _all_pass(tallies: Mapping[str, Tally]) -> GateResult:
-    passed = total = unscored = 0
-    for tally in tallies.values():
-        verdicts = [case.passed and not case.error for case in tally.cases()]
-        passed += verdicts.count(True) if verdicts else tally.passed
-        total += len(verdicts) - verdicts.count(None) if verdicts else tally.decided
-        unscored += verdicts.count(None) if verdicts else tally.items - tally.decided
-    detail = f"{passed:,} of {total:,} passed" + (f", and {unscored:,} went unscored" if unscored else "")
+    counts = sum((tally.outcomes() for tally in tallies.values()), Counter[Outcome]())
+    passed, total = counts["passed"], counts.total() - counts["excused"]
+    detail = f"{passed:,} of {total:,} passed"
+    detail += f"; {counts['unchecked']:,} went unchecked, and a skip is no pass" if counts["unchecked"] else ""
+    detail += f"; {counts['excused']:,} more had only judges, which were skipped" if counts["excused"] else ""
     return GateResult("require-all-pass", 0 < total == passed, detail, passed, total)
 
 

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
+from spanlab.evals.evaluators.evaluator import JUDGE_OFF, NOT_CAPTURED
 from spanlab.evals.running.items import Item, Scored, Spend
 from spanlab.model import Attempt, Score, as_text
 from spanlab.model.report import CaseReport, Failure, MetricReport, SuiteReport
@@ -16,6 +17,9 @@ from spanlab.stats import Estimate, RunningMean, estimate_mean, wilson
 MOST_FAILURES = 20
 _MOST_LABELS = 50
 _EXCERPT = 300
+
+Outcome: TypeAlias = Literal["passed", "failed", "unchecked", "excused"]
+"""An item is excused when the user skipped the judges and it has no other check."""
 
 
 class CaseRule(NamedTuple):
@@ -101,6 +105,7 @@ class Tally:
         self.spent: dict[str, float] = {}
         """Totals of `tokens_in`, `tokens_out` and `cost`. One that no item knows is absent."""
         self.tokens_missing = self.cost_missing = 0
+        self._outcomes: Counter[Outcome] = Counter()
         self._metrics: dict[str, MetricTally] = {}
         self._runs: dict[str, list[tuple[Attempt, Sequence[Score]]]] = {}
 
@@ -131,6 +136,7 @@ class Tally:
                 and (len(metric.failures) < MOST_FAILURES or (score.error and metric.errors == 1))
             ):
                 metric.failures.append(failure(score))
+        self._outcomes[outcome_of(scores)] += 1
         if (passed := _verdict(scores)) is not None:
             self.decided += 1
             self.passed += passed
@@ -153,6 +159,16 @@ class Tally:
     def cases(self) -> list[CaseReport]:
         names = [name for name in dict.fromkeys([*self.rules, *self._runs]) if name in self._runs]
         return [_case(name, self._runs[name], self.rules.get(name, CaseRule())) for name in names]
+
+    def outcomes(self) -> Counter[Outcome]:
+        """Of the items or, when a task ran, of the cases."""
+        found: Counter[Outcome] = Counter()
+        for case in self.cases():
+            if case.passed is None:
+                found[outcome_of(self._runs[case.name][0][1])] += 1
+            else:
+                found["passed" if case.passed and not case.error else "failed"] += 1
+        return found or self._outcomes
 
     def broken_cases(self) -> list[CaseReport]:
         """Tests that failed, and other cases that failed with a crash."""
@@ -211,6 +227,16 @@ def _verdict(scores: Sequence[Score]) -> bool | None:
             return False
         verdict = verdict or score.passed
     return verdict
+
+
+def outcome_of(scores: Sequence[Score]) -> Outcome:
+    """A check may skip an item that it does not apply to, if another passes it. One that could not see it may not."""
+    if (verdict := _verdict(scores)) is False:
+        return "failed"
+    skips = [score.reason for score in scores if score.skipped]
+    if NOT_CAPTURED in skips:
+        return "unchecked"
+    return "passed" if verdict else "excused" if JUDGE_OFF in skips else "unchecked"
 
 
 def _case(name: str, runs: Sequence[tuple[Attempt, Sequence[Score]]], rule: CaseRule) -> CaseReport:

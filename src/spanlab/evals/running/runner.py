@@ -20,6 +20,7 @@ from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.evaluators.fingerprint import digest
 from spanlab.evals.evaluators.loop import in_background
 from spanlab.evals.running.items import Item, Scored, Spend, content_digest
+from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.scorer import DEFAULT_CONCURRENCY, Scorer, Scoring
 from spanlab.evals.running.tasks import AnyCase, Task, Workers
 from spanlab.exporters.policy import current_redactor
@@ -161,7 +162,8 @@ class Runner:
         marks = {"spanlab.run_id": self._scoring.run_id or "", "spanlab.case": job.name, "spanlab.repeat": job.repeat}
         output, problem, noted = None, None, TaskRun()
         CURRENT_TASK_RUN.set(noted)
-        with own_trace(job.variant.name, input=job.case.inputs, tags=job.variant.tags, attributes=marks) as run:
+        tags = (*job.variant.tags, EXPERIMENT)
+        with own_trace(job.variant.name, input=job.case.inputs, tags=tags, attributes=marks) as run:
             started = time.perf_counter()
             try:
                 async with asyncio.timeout(self._timeout) as limit:

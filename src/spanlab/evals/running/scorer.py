@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from spanlab.evals.evaluators.bridge import SpanContext
 from spanlab.evals.evaluators.checks import Check, Finding, Findings
-from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.evaluators.evaluator import JUDGE_OFF, AnyEvaluator
 from spanlab.evals.evaluators.loop import in_background
 from spanlab.evals.judging.calls import collecting_judge_traces
 from spanlab.evals.running.cache import Entry, read_entries
@@ -21,7 +21,6 @@ from spanlab.model import Batch, Score, Span, Trace
 from spanlab.store import Store
 
 DEFAULT_CONCURRENCY = 8
-JUDGE_OFF = "judges were skipped"
 _SAVE_EVERY_S = 0.25
 _SAVE_EVERY_SCORES = 2000
 
@@ -86,7 +85,7 @@ class Scorer:
     def prepare(self, checks: Iterable[Check] = ()) -> None:
         """Raises ConfigError, before anything is spent, if a judge has no model or no key."""
         for check in (*self.checks, *checks):
-            if check.own and not (check.uses_judge and self.scoring.skip_judges):
+            if check.own is not None and not (check.uses_judge and self.scoring.skip_judges):
                 check.own.prepare()
 
     def score(self, batches: Iterable[Sequence[Item]]) -> Generator[Scored, None, None]:

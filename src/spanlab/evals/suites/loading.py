@@ -12,8 +12,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from spanlab.config import home_folder, load_config
-from spanlab.config.files import is_ours, project_folders
+from spanlab.config import default_folder, home_folder, load_config
+from spanlab.config.files import is_ours
 from spanlab.evals.evaluators.checks import describe_error
 from spanlab.evals.evaluators.sources import is_project_module
 from spanlab.evals.suites.left_out import tests_without_case
@@ -35,10 +35,12 @@ class SuiteSource:
 
     @classmethod
     def configured(cls, path: Path | None = None, metrics_path: Path | None = None) -> "SuiteSource":
-        """The configuration fills in what was not given. With none in the project, the nearest evals/ is taken."""
+        """The configuration fills in what was not given. With none in the project, evals/ is here or in its root."""
         config = load_config()
         if path is None:
-            bases = project_folders() if config.path in (None, home_folder() / "config.toml") else ()
+            # Every file in the folder is executed, so one in any other parent is not trusted to be ours.
+            root = [default_folder().parent] if default_folder() != home_folder() else []
+            bases = [Path.cwd(), *root] if config.path in (None, home_folder() / "config.toml") else []
             near = [folder / config.suites_path for folder in bases] or [config.resolve(config.suites_path)]
             path = next(filter(is_ours, near), near[0])
         if metrics_path is None and config.metrics_path:

@@ -16,6 +16,7 @@ from spanlab.evals.evaluators.checks import Check
 from spanlab.evals.evaluators.evaluator import AnyEvaluator, Skip
 from spanlab.evals.results.tally import CaseRule
 from spanlab.evals.running.items import Item, Scored, stored_batches
+from spanlab.evals.running.own_runs import without_experiments
 from spanlab.evals.running.runner import Job, Runner, Variant, case_names
 from spanlab.evals.running.scorer import Offload, Scorer, Scoring
 from spanlab.evals.running.tasks import AnyCase
@@ -37,7 +38,7 @@ class _Calls:
     def add(self, check: Check, ctx: EvaluatorContext, times: int = 1) -> None:
         calls, cost = 1, None
         try:
-            if estimate := check.own and check.own.estimate(ctx):
+            if check.own is not None and (estimate := check.own.estimate(ctx)):
                 calls, cost = estimate.calls, estimate.cost_usd
         except (Skip, AssertionError):  # There is no output to judge.
             return
@@ -62,6 +63,7 @@ class StoredPlan:
     notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        self.selection = without_experiments(self.selection)
         self.scorer = Scorer(self.evaluators, replace(self.scoring, suite=self.name), self.offload)
 
     @property

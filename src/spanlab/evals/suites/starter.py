@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from spanlab.config import load_config
+from spanlab.config import find_store, is_url, load_config
 from spanlab.config.files import config_in
 from spanlab.llm.names import suggested_judge
 
@@ -53,7 +53,7 @@ runs = Suite("runs", evaluators=[expect_completed()])
 
 def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[str]:
     """Writes what is missing, and tells what it did."""
-    existing = config_in(folder)
+    existing, store_before = config_in(folder), find_store()
     # A new spanlab.toml would hide the settings in pyproject.toml.
     if existing and not (force and existing.name == "spanlab.toml"):
         yield f"Kept {existing.name}" + (f". To name the judge, add judge = {_quoted(judge)} to it." if judge else "")
@@ -72,7 +72,9 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
         starter.parent.mkdir(parents=True, exist_ok=True)
         starter.write_text(_SUITE, encoding="utf-8")
         yield f"Wrote {os.path.relpath(starter, folder)}"
-    yield "Next, record some spans with `spanlab run -- python app.py` or `spanlab demo`, and run `spanlab eval`."
+    if (store := find_store()) != store_before and not is_url(store_before) and Path(store_before).exists():
+        yield f"This project's store is now {store}. Earlier spans stay in {store_before}; `spanlab copy` brings them."
+    yield "Next, record some spans with `spanlab run -- python app.py`, and run `spanlab eval`."
 
 
 def _quoted(text: str) -> str:
