@@ -148,6 +148,11 @@ def test_an_error_field_that_says_no_is_no_failure():
     assert [span.status for span in read(lines(*rows)).spans] == [0, 0, 0, 0, 2, 2]
 
 
+def test_a_status_that_names_a_failure_is_one():
+    spans = read(lines(*({"prompt": "a", "status": status} for status in ("success", "Failed", 503)))).spans
+    assert [(span.status, span.status_message) for span in spans] == [(0, ""), (2, "Failed"), (2, "")]
+
+
 def test_ids_come_from_content_and_equal_rows_stay_apart():
     def ids(*rows):
         return {(span.trace_id, span.span_id) for span in read(lines(*rows)).spans}

@@ -17,6 +17,7 @@ _ENDS = ("endtimeunixnano", "endtime", "end", "endedat")
 _DURATIONS = {"durationms": 10**6, "latencyms": 10**6, "durationns": 1, "durations": 10**9, "durationseconds": 10**9}
 # What is left of an empty or false `error` that has been through a spreadsheet or `str`.
 _NO_ERROR = ("false", "none", "null", "nan", "0")
+_FAILURES = ("failed", "failure", "timeout", "cancelled", "canceled")
 # The console exporter prints a trace state as its repr: ['{key=a, value=1}', ...].
 _STATE_MEMBER = re.compile(r"\{key=([^,]{1,256}), value=([^}]{0,256})\}")
 
@@ -52,7 +53,8 @@ def span_of(
     given: dict[str, Json], fields: Fields, name: str, attributes: dict[str, Any], defaults: Defaults, intake: Intake
 ) -> RawSpan:
     """Reads the fields that any record may have. Those that nothing has taken are kept as attributes."""
-    values.plain(fields.rest(), depth=-4)
+    # Attributes lie up to four levels down, as in an event's list of them.
+    values.check_nesting(fields.rest(), levels_above=4)
     trace_id, span_id, trace_state = _context(fields)
     if trace_id is None or span_id is None:
         placed = any(known not in (None, "") for known in (trace_id, fields.take(*_STARTS), fields.take(*_ENDS)))
@@ -140,6 +142,8 @@ def _status(fields: Fields) -> tuple[int, str]:
         code, message = status.take("code", "statuscode"), status.take("message", "description")
     if (error := fields.take("error")) and str(error).lower() not in _NO_ERROR:
         return STATUS_ERROR, as_text(message if error is True else error)
+    if type(code) is str and code.lower() in _FAILURES:
+        return STATUS_ERROR, as_text(message) or code
     number = values.status_code(code)
     # A larger number is an HTTP status.
     return (number if number <= STATUS_ERROR else STATUS_ERROR if number >= 400 else 0), as_text(message)

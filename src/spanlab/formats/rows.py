@@ -23,7 +23,7 @@ def is_row(fields: Fields) -> bool:
 
 def read_row(given: dict[str, Json], defaults: flat.Defaults, intake: Intake) -> RawSpan:
     """A row with neither a prompt nor an output is kept as a span of no kind."""
-    values.plain(given, depth=-1)
+    values.check_nesting(given, levels_above=1)
     fields = Fields(given)
     name, kind = as_text(fields.take("name")), as_text(given.get("kind")).lower()
     messages, prompt, output = fields.take("messages"), fields.take(*_PROMPTS), fields.take(*_OUTPUTS)

@@ -56,6 +56,11 @@ def plain(value: Any, refuse_deep: bool = True, depth: int = 0) -> Any:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
+def check_nesting(record: Json, levels_above: int) -> None:
+    """For a record whose fields may be written as text, which `plain` would then never see."""
+    plain(record, depth=-levels_above)
+
+
 def _digits(number: int) -> str:
     # Python refuses to write more than 4,300 decimal digits.
     return str(number) if number.bit_length() < 14_000 else hex(number)
