@@ -1,7 +1,6 @@
 """Runs an ASGI application until the process is told to stop."""
 
 import errno
-import os
 import signal
 import socket
 import threading
@@ -51,7 +50,7 @@ def _listen(access: Access, port: int) -> socket.socket:
     try:
         listener = socket.create_server((access.host, port), family=family, backlog=2048)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        reason = (error.strerror or str(error)).partition(" (while attempting")[0].rstrip(".")
         hint = " Stop what is using it, or choose another with --port." if error.errno == errno.EADDRINUSE else ""
         raise SpanlabError(f"Cannot listen on {access.authority(port)}: {reason}.{hint}") from None
     # Connections inherit this. Without it, each answer's body waits 40 ms for the acknowledgement of its headers.
