@@ -68,6 +68,6 @@ class Guard:
             return None
         if hmac.compare_digest(request.cookies.get(cookie, "").encode(errors="replace"), self._pass.encode()):
             return None
-        response = self._refuse(request, HTTPStatus.UNAUTHORIZED, _NO_TOKEN)
-        response.headers["WWW-Authenticate"] = 'Basic realm="spanlab", charset="UTF-8"'
-        return response
+        refusal = self._refuse(request, HTTPStatus.UNAUTHORIZED, _NO_TOKEN)
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="spanlab", charset="UTF-8"'
+        return refusal
