@@ -206,6 +206,8 @@ def test_traces_appear_by_themselves_and_a_huge_one_opens_whole(page, project):
         )
         page.get_by_role("link", name="invoke_agent big").click()
         expect(page.locator("[role=treeitem]")).to_have_count(5000)
+        bar = "bar => getComputedStyle(bar, '::after').backgroundImage"
+        assert page.locator("[data-bar]").first.evaluate(bar).count("rgb(59, 130, 246)") == 2
         page.keyboard.press("End")
         expect(page.locator(".panel h2")).to_contain_text("step4998")
         expect(page.locator("[aria-selected]")).to_be_in_viewport()

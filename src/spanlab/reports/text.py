@@ -9,7 +9,9 @@ UNKNOWN = "-"
 def one_line(value: Json, limit: int = 200) -> str:
     """The start of any value, on one printable line."""
     whole = as_text(value)
-    line = printable(" ".join(whole[: limit * 4].split()))
+    line = whole[: limit * 4]
+    # Most text is one plain line already, which these checks find far sooner than splitting it would.
+    line = line.strip() if line.isprintable() and "  " not in line else printable(" ".join(line.split()))
     return line if len(line) <= limit and len(whole) <= limit * 4 else line[: limit - 1] + "…"
 
 

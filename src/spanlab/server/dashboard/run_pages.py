@@ -10,12 +10,12 @@ from starlette.responses import Response
 
 from spanlab.analysis.moves import Moves
 from spanlab.evals.calibration.measuring import with_corrections
-from spanlab.model import Run, Score, SpanlabError, Trace
+from spanlab.model import Run, Score, SpanlabError, batched
 from spanlab.model.comparison import Comparison, scored_run
 from spanlab.model.report import MetricReport, RunReport
 from spanlab.reports.html.charts import Chart, Series, Slot
 from spanlab.reports.html.comparisons import ComparisonView
-from spanlab.reports.html.runs import results
+from spanlab.reports.html.runs import Said, Subject, results
 from spanlab.reports.html.values import moment
 from spanlab.reports.run_words import score_text
 from spanlab.reports.runs import run_row
@@ -26,6 +26,7 @@ from spanlab.store import Store
 
 _EXPERIMENTS = ("compare", "replay")
 _MOST_TRENDS = 24
+_SPANS_A_READ = 20
 
 
 def history(store: Store, query: Query) -> Response:
@@ -44,9 +45,9 @@ def run(store: Store, query: Query) -> Response:
     listed = query.page(lambda limit, offset: list(islice(failures_first, offset, offset + limit)), 100)
     attempts = store.attempts(found.run_id)
     made = {attempt.trace_id for attempt in attempts}
-    traces = _scored(store, [score for score in listed.rows if score.trace_id not in made])
+    said = _said(store, [score for score in listed.rows if score.trace_id not in made])
     report = with_corrections(report, store) if judged else report
-    shown = results(listed.rows, attempts, traces)
+    shown = results(listed.rows, attempts, said)
     return page("run.html", query, report=report, results=shown, page=listed, judged=judged)
 
 
@@ -68,11 +69,16 @@ def side_by_side(store: Store, query: Query) -> Response:
     return page("runs_diff.html", query, reports=reports, metrics=metrics, moved=len(moves), page=listed, inputs=inputs)
 
 
-def _scored(store: Store, scores: Sequence[Score]) -> list[Trace]:
-    """The whole traces that were scored, and of the others only the spans that were."""
+def _said(store: Store, scores: Sequence[Score]) -> dict[Subject, Said]:
+    """A whole trace is read only when the whole trace was scored."""
     whole = {score.trace_id for score in scores if score.trace_id and not score.span_id}
-    keys = {(s.trace_id, s.span_id) for s in scores if s.trace_id and s.span_id and s.trace_id not in whole}
-    return [*store.iter_traces(trace_ids=whole, judges=True), *Trace.group(store.spans_by_key(keys))]
+    keys = {(score.trace_id, score.span_id) for score in scores if score.trace_id and score.span_id}
+    said: dict[Subject, Said] = {}
+    for some in batched(keys, _SPANS_A_READ):
+        said.update((span.key, (span.input, span.output)) for span in store.spans_by_key(some))
+    for trace in store.iter_traces(trace_ids=whole, judges=True):
+        said[trace.trace_id, None] = trace.input, trace.output
+    return said
 
 
 def _report(run: Run) -> RunReport:

@@ -116,6 +116,13 @@ async function follow(last) {
 
 // The waterfall
 const items = () => all("[role=treeitem]");
+// The policy allows no style attribute, and an SVG for each row would double the time that a large trace takes to open.
+function drawBars() {
+  for (const { dataset, style } of all("[data-bar]")) {
+    const [left, width] = dataset.bar.split(" ").map(Number);
+    style.cssText = `--from: ${left}%; --to: ${left + width}%`;
+  }
+}
 let wanted;
 const selectSpan = guarded(async (spanId) => {
   wanted = spanId;
@@ -168,6 +175,7 @@ function openCarried() {
   const template = document.getElementById(`t${trace}`);
   if (!(template instanceof HTMLTemplateElement)) return dialog?.close();
   one(".full", dialog).replaceChildren(template.content.cloneNode(true));
+  drawBars();
   if (!dialog.open) dialog.showModal();
   one("[role=tree]").focus();
   selectSpan(document.getElementById(`p${span}`) ? span : items()[0].id.slice(1));
@@ -228,6 +236,7 @@ addEventListener("pageshow", showPicked);
 document.addEventListener("DOMContentLoaded", () => {
   if (one("#live")) setTimeout(follow, 2000, one("#live").innerHTML);
   prepare();
+  drawBars();
   one("[aria-selected]")?.scrollIntoView({ block: "nearest" });
   one("#carried")?.addEventListener("close", ({ target: dialog }) => {
     if (dialog.open) return;
