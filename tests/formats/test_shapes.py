@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from spanlab.dialects import read_span
 from spanlab.formats import from_sdk, json_stream
-from spanlab.model import Event, Link, RawSpan, Resource, Scope
+from spanlab.model import Event, Link, RawSpan, Resource, Scope, Usage
 from tests.support.telemetry import read
 
 
@@ -151,6 +151,19 @@ def test_an_error_field_that_says_no_is_no_failure():
 def test_a_status_that_names_a_failure_is_one():
     spans = read(lines(*({"prompt": "a", "status": status} for status in ("success", "Failed", 503)))).spans
     assert [(span.status, span.status_message) for span in spans] == [(0, ""), (2, "Failed"), (2, "")]
+
+
+def test_a_row_may_hold_a_providers_usage_or_its_whole_reply():
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 900}}
+    reply = {"model": "m-1", "choices": [{"message": {"role": "assistant", "content": "a"}}], "usage": usage}
+    rows = (
+        {"response": reply},
+        {"output": "a", "usage": usage},
+        {"output": "a", "usage": {"input_tokens": 100, "output_tokens": 1, "cache_read_input_tokens": 900}},
+        {"output": "a", "usage": {"inputTokens": "1000", "outputTokens": "1"}},
+    )
+    spans = map(read_span, read(lines(*({"prompt": "q", **row} for row in rows))).spans)
+    assert [(span.output, span.usage) for span in spans] == [("a", Usage(1000, 1, 900))] * 3 + [("a", Usage(1000, 1))]
 
 
 def test_ids_come_from_content_and_equal_rows_stay_apart():

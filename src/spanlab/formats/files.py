@@ -28,6 +28,7 @@ Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * 2**20
 _HEAD_BYTES = 2**16
+_UNKNOWN_KIND = "no spans found: not JSON or OTLP protobuf, plain or in gzip"
 
 
 def read_batches(
@@ -157,7 +158,7 @@ class _File:
             return
         encoding = json.detect_encoding(head)
         if encoding.startswith("utf-8") and b"\0" in head[:16]:
-            self._on_foreign(Problem(self._name, None, "no spans found: not JSON or OTLP protobuf, plain or in gzip"))
+            self._on_foreign(Problem(self._name, None, _UNKNOWN_KIND))
             return
         reader = ShapeReader(self._intake, self._report, defaults)
         try:
@@ -165,8 +166,10 @@ class _File:
                 reader.read(item)
                 yield item.size if isinstance(item, Found) else 0
         except UnicodeError:
-            report = self._on_problem if reader.shape else self._on_foreign
-            report(Problem(self._name, None, f"not valid {encoding} text"))
+            if reader.shape is None:
+                self._on_foreign(Problem(self._name, None, _UNKNOWN_KIND))
+                return
+            self._report(None, f"not valid {encoding} text")
         if reader.held and not self._damaged:
             first = reader.held[0]
             reason = first.message if isinstance(first, Unread) else UNKNOWN_SHAPE

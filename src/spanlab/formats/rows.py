@@ -8,6 +8,7 @@ from spanlab.formats.intake import Intake
 from spanlab.formats.loose import Fields, amount
 from spanlab.model import KINDS, Json, RawSpan, as_text
 from spanlab.model import attributes as names
+from spanlab.wire import Outcome, outcome_attributes, read_reply
 
 _PROMPTS = ("prompt", "input", "question", "query", "userprompt")
 _OUTPUTS = ("output", "response", "completion", "answer")
@@ -45,6 +46,7 @@ def _ends_with_reply(messages: Json) -> bool:
 
 
 def _call(fields: Fields, prompt: Json, output: Json) -> dict[str, Any]:
+    """The output may be a provider's whole reply, and `usage` a provider's, with its cached tokens."""
     attributes: dict[str, Any] = {names.OPERATION: "chat"}
     if model := fields.take("model", "modelname"):
         attributes[names.REQUEST_MODEL] = as_text(model)
@@ -56,10 +58,13 @@ def _call(fields: Fields, prompt: Json, output: Json) -> dict[str, Any]:
         attributes[names.INPUT_MESSAGES] = _messages(prompt, "user")
     if output is not None:
         attributes[names.OUTPUT_MESSAGES] = _messages(output, "assistant")
-    usage = Fields(values.members(fields.take("usage"), "usage"))
+    usage = values.members(fields.take("usage"), "usage")
+    body = output if type(output) is dict and "model" in output and output.keys() & {"choices", "usage"} else {}
+    if body or usage:
+        attributes |= outcome_attributes(Outcome(read_reply({"usage": usage, **body})))
     for attribute, spellings in _COUNTS.items():
-        count = (fields if fields.has(*spellings) else usage).take(*spellings)
-        if count not in (None, ""):
+        count = fields.take(*spellings) if fields.has(*spellings) else Fields(usage).take(*spellings)
+        if count not in (None, "") and attribute not in attributes:
             attributes[attribute] = values.whole(count, "a token count", values.INT64_END)
     if (cost := fields.take("costusd")) not in (None, ""):
         attributes[names.COST] = float(amount(cost, "the cost"))
