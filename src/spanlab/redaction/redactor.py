@@ -1,7 +1,7 @@
 """Redacting whole spans and log records."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,7 +10,6 @@ import orjson
 from spanlab.model import Batch, Event, Json, Link, LogRecord, RawSpan, Resource, Scope, UsageError
 from spanlab.redaction.cleared import Cleared
 from spanlab.redaction.content import without_content
-from spanlab.redaction.rules import RULES
 from spanlab.redaction.scanning import suspects
 from spanlab.redaction.values import Scrubber
 
@@ -44,8 +43,7 @@ class Redactor:
         return clean
 
     def value(self, value: Json) -> Json:
-        scrubber = self._scrubbers([value]).get(0)
-        return scrubber.value(value) if scrubber else value
+        return Scrubber(self.patterns).value(value) if self._suspects([value]) else value
 
     def batch(self, batch: Batch) -> Batch:
         spans, logs = batch.spans, batch.logs
@@ -56,16 +54,15 @@ class Redactor:
 
     def _records(self, records: Sequence[Record], text_of: Callable[[Record], Json]) -> list[Record]:
         clean = list(records)
-        cleared = Cleared()
+        cleared, scrubber = Cleared(), Scrubber(self.patterns)
         for start in range(0, len(clean), _SCANNED_TOGETHER):
             together = clean[start : start + _SCANNED_TOGETHER]
-            scrubbers = self._scrubbers([(text_of(record), cleared.others(record.attributes)) for record in together])
-            cleared.learn(suspect=scrubbers)
-            for index, scrubber in scrubbers.items():
+            found = self._suspects([(text_of(record), cleared.others(record.attributes)) for record in together])
+            cleared.learn(suspect=found)
+            for index in found:
                 clean[start + index] = _scrubbed(clean[start + index], scrubber)
         sources: list[Any] = list({id(part): part for r in clean for part in (r.resource, r.scope)}.values())
-        scrubbers = self._scrubbers(sources) if sources else {}
-        scrubbed = {id(sources[index]): _scrubbed(sources[index], scrubber) for index, scrubber in scrubbers.items()}
+        scrubbed = {id(sources[index]): _scrubbed(sources[index], scrubber) for index in self._suspects(sources)}
         if not scrubbed:
             return clean
         return [
@@ -73,20 +70,21 @@ class Redactor:
             for r in clean
         ]
 
-    def _scrubbers(self, values: Sequence[Json]) -> dict[int, Scrubber]:
-        """A scrubber for each value that may need one, by index."""
-        scrubbers = dict.fromkeys(range(len(values)), Scrubber((), self.patterns)) if self.patterns else {}
+    def _suspects(self, values: Sequence[Json]) -> Collection[int]:
+        """The indexes of the values that need a closer look. No scan can speak for the user's own patterns."""
+        if self.patterns or not values:
+            return range(len(values))
+        found = set()
 
         def as_json(index: int) -> bytes:
             try:
                 return orjson.dumps(values[index])
             except TypeError:  # a lone surrogate, bytes, or deep nesting
-                scrubbers[index] = Scrubber(RULES, self.patterns)
+                found.add(index)
                 return b""
 
-        for index, rules in suspects(map(as_json, range(len(values)))).items():
-            scrubbers[index] = Scrubber([rule for rule in RULES if rule in rules], self.patterns)
-        return scrubbers
+        found.update(suspects(map(as_json, range(len(values)))))
+        return found
 
 
 def _compiled(pattern: str | re.Pattern[str]) -> re.Pattern[str]:

@@ -22,10 +22,6 @@ class Rule:
     pattern: str
     replacement: str | Callable[[re.Match[str]], str]
 
-    def may_apply(self, text: str) -> bool:
-        lower = text.lower()
-        return any(literal in lower for literal in self.literals)
-
     def apply(self, text: str) -> str:
         return re.sub(self.pattern, self.replacement, text)
 

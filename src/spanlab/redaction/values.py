@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
+import orjson
+
 from spanlab.model import Json
 from spanlab.redaction.names import PLACEHOLDER, SecretName, looks_secret, placeholder, secret_name
-from spanlab.redaction.rules import Rule
+from spanlab.redaction.rules import RULES, Rule
+from spanlab.redaction.scanning import suspects
 
 MAX_DEPTH = 200
 """What is nested deeper cannot be checked without overflowing the stack, so it is replaced."""
@@ -23,10 +26,11 @@ _CUSTOM = placeholder("custom")
 
 @dataclass(frozen=True, slots=True)
 class Scrubber:
-    """Applies the rules that a scan found reason to try. A value with nothing to replace comes back as itself."""
+    """Applies the rules and the user's patterns. A value with nothing to replace comes back as itself."""
 
-    rules: Collection[Rule]
     patterns: Sequence[re.Pattern[str]]
+    seen: dict[tuple[str, int], str] = field(default_factory=dict)
+    """The texts that have been through already, at each depth. A conversation repeats its messages in every call."""
 
     def value(self, value: Json, secret: SecretName | None = None, depth: int = 0) -> Json:
         """`secret` is set when the value stands under a name such as `password`."""
@@ -53,10 +57,19 @@ class Scrubber:
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
 
     def text(self, text: str, depth: int = 0) -> str:
-        clean = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-        if self.patterns or any(rule.may_apply(clean) for rule in self.rules):
-            clean = self._json(clean, depth) or self._plain(clean)
+        clean = self.seen.get((text, depth))
+        if clean is None:
+            clean = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+            rules = self._rules_for(clean)
+            if rules or self.patterns:
+                clean = self._json(clean, depth) or self._plain(clean, rules)
+            self.seen[text, depth] = clean
         return text if clean == text else clean
+
+    def _rules_for(self, text: str) -> list[Rule]:
+        """A rule's pattern costs a hundred times the scan, and one secret makes a whole span suspect."""
+        found = suspects([orjson.dumps(text)]).get(0)
+        return [rule for rule in RULES if rule in found] if found else []
 
     def _object(self, fields: Mapping[Any, Json], outer: SecretName | None, depth: int) -> Json:
         clean: dict[Any, Json] = {}
@@ -85,10 +98,9 @@ class Scrubber:
             return text
         return json.dumps(clean, ensure_ascii=False, separators=(", ", ": ") if '": ' in text else (",", ":"))
 
-    def _plain(self, text: str) -> str:
-        for rule in self.rules:
-            if rule.may_apply(text):
-                text = rule.apply(text)
+    def _plain(self, text: str, rules: Sequence[Rule]) -> str:
+        for rule in rules:
+            text = rule.apply(text)
         return self._custom(text)
 
     def _custom(self, text: str) -> str:
