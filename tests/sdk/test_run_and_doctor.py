@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import spanlab
 from spanlab.sdk import reset
 from tests.support.provider import Provider
@@ -83,3 +85,25 @@ def test_doctor_looks_inside_a_program():
     assert [detail.rpartition(": ")[2] for topic, _, detail in findings(result) if topic == "exporter"] == [
         "spans written 1, lost 0"
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ("step('a'); spanlab.instrument()", "None was recorded in the program's own process."),
+        ("spanlab.instrument('other.db'); step('a')", "The program records in "),
+        ("os.environ['OTEL_SDK_DISABLED'] = 'true'; spanlab.instrument(); step('a')", "OTEL_SDK_DISABLED was true"),
+        ("os.environ['OTEL_TRACES_SAMPLER'] = 'parentbased_always_off'; spanlab.instrument()", "No trace is kept"),
+    ],
+    ids=["instrumented too late", "another store", "disabled", "sampled out"],
+)
+def test_doctor_names_the_cause_first(source, problem, cli):
+    command = program(f"import os, spanlab; step = spanlab.tool(len); {source}")
+    result = cli("doctor", "--format", "json", "--", *command)
+    assert (result.exit_code, problems(result)[0][: len(problem)]) == (1, problem)
+
+
+def test_doctor_looks_inside_a_program_that_spanlab_run_starts(cli):
+    command = [sys.executable, "-m", "spanlab", "run", "-q", "--", *program("import spanlab; spanlab.tool(len)('a')")]
+    result = cli("doctor", "--format", "json", "--", *command)
+    assert (result.exit_code, "spans written 1, lost 0" in result.stdout) == (0, True)

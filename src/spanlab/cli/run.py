@@ -16,10 +16,10 @@ def run(command: tuple[str, ...], no_content: bool, quiet: bool) -> None:
     from spanlab.config import find_store, load_config
     from spanlab.exporters.policy import CONTENT_VARIABLE
     from spanlab.redaction import Redactor
-    from spanlab.sdk.launching import hand_over, resolved, startup_environment
+    from spanlab.sdk.launching import RUN_VARIABLE, hand_over, resolved, startup_environment
 
     words, config = resolved(command), load_config()
-    settled = {"SPANLAB_STORE": find_store(config=config)}
+    settled = {RUN_VARIABLE: "1", "SPANLAB_STORE": find_store(config=config)}
     if config.path:
         settled["SPANLAB_CONFIG"] = str(config.path)
     if no_content:

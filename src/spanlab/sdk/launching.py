@@ -9,7 +9,9 @@ from pathlib import Path
 from spanlab.model import UsageError
 
 FINDINGS_VARIABLE = "SPANLAB_DOCTOR_FOLDER"
-"""When set, the program is examined and not instrumented."""
+"""Set by `spanlab doctor`: where each Python process leaves its findings."""
+RUN_VARIABLE = "SPANLAB_RUN"
+"""Set by `spanlab run`."""
 
 
 def resolved(command: Sequence[str]) -> list[str]:
@@ -32,11 +34,19 @@ def hand_over(command: Sequence[str], environment: dict[str, str]) -> None:
     if sys.platform != "win32":
         os.execve(command[0], list(command), environment)
     else:
-        import signal
-        import subprocess
+        sys.exit(wait_for(command, environment))
 
-        signal.signal(signal.SIGINT, lambda *_: None)  # the console sends Ctrl-C to the child too
-        sys.exit(subprocess.call(command, env=environment))
+
+def wait_for(command: Sequence[str], environment: dict[str, str], stdout: int | None = None) -> int:
+    """The command's exit status. The terminal sends Ctrl-C to the command too, which decides what it means."""
+    import signal
+    import subprocess
+
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(command, env=environment, stdout=stdout)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def start_program() -> None:
@@ -44,7 +54,7 @@ def start_program() -> None:
         from spanlab.sdk.diagnosis.program import examine_at_exit
 
         examine_at_exit(Path(folder))
-    else:
+    if os.environ.get(RUN_VARIABLE):
         from spanlab.sdk.setup import instrument
 
         instrument()

@@ -4,13 +4,15 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
 from spanlab.config import Config, find_store, is_url, load_config
-from spanlab.exporters.otlp import OTLPExporter
+from spanlab.config.files import home_folder
+from spanlab.exporters.otlp_settings import destination
 from spanlab.exporters.policy import CONTENT_VARIABLE, content_turned_off
+from spanlab.exporters.spool import spools_beside
 from spanlab.model import ConfigError, Span, SpanlabError
 from spanlab.model.findings import Finding
 from spanlab.sdk.forwarding import forwarding_is_on
@@ -37,10 +39,10 @@ def examine_project(*, expects_spans: bool = True) -> Iterator[Finding]:
     yield from _store(config, expects_spans)
     yield _content(config)
     yield from _environment()
-    yield from _forwarding()
+    yield from _forwarding(config)
     yield from _packages()
     losses = recent_losses()
-    yield from (Finding("dropped", "note", line) for line in losses[-5:])
+    yield from (Finding("dropped", "note", line) for line in losses)
     if not losses:
         yield Finding("dropped", "ok", "no program has reported dropping a span")
 
@@ -57,35 +59,37 @@ def _store(config: Config, expects_spans: bool) -> Iterator[Finding]:
             return
     try:
         with open_store(location) as store:
-            count, latest = store.count(), store.spans(limit=_SAMPLE)
+            count = store.count()
+            for latest in store.spans(limit=1):
+                yield Finding("store", "ok", f"{where}: spans {count:,}, the latest at {latest.start[:19]}Z")
+                yield from _latest(store.iter_spans(limit=_SAMPLE))
     except SpanlabError as error:
         yield Finding("store", "problem", str(error))
         return
-    if not latest:
+    if not count:
         advice = "Call spanlab.instrument(), or use `spanlab run -- python app.py`, from inside this project."
         yield Finding("store", "problem" if expects_spans else "note", f"{where} holds no spans. {advice}")
-        return
-    yield Finding("store", "ok", f"{where}: spans {count:,}, the latest at {latest[0].start[:19]}Z")
-    yield from _latest(latest)
+    if (fallback := home_folder() / "spans.db").is_file() and str(fallback) != location and not count:
+        yield Finding("store", "note", f"Programs that start outside any project record in {fallback}, which exists.")
 
 
-def _latest(spans: list[Span]) -> Iterator[Finding]:
-    scopes = Counter(span.raw.scope.name or "unnamed" for span in spans)
+def _latest(spans: Iterable[Span]) -> Iterator[Finding]:
+    scopes: Counter[str] = Counter()
+    gaps: Counter[str] = Counter()
+    calls = 0
+    for span in spans:
+        scopes[span.raw.scope.name or "unnamed"] += 1
+        if span.is_model_call and span.error is None:
+            calls += 1
+            gaps["have no content. Most instrumentors capture it only when asked."] += not span.content_captured
+            gaps["have no token counts. A chat stream has them only with include_usage."] += not span.usage.known
+            gaps["lost attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT."] += bool(span.raw.dropped_attributes)
     yield Finding("recorded by", "ok", ", ".join(f"{name} ({count})" for name, count in scopes.most_common(8)))
-    calls = [span for span in spans if span.is_model_call and span.error is None]
     if not calls:
         advice = "Only the openai and anthropic clients are traced by themselves; mark other calls with @spanlab.llm."
-        yield Finding("model calls", "note", f"None among the latest {len(spans)} spans. {advice}")
-    gaps = {
-        "have no content. Most instrumentors capture it only when asked.": [c for c in calls if not c.content_captured],
-        "have no token counts. A chat stream has them only with include_usage.": [
-            call for call in calls if not call.usage.known
-        ],
-        "lost attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.": [c for c in calls if c.raw.dropped_attributes],
-    }
-    for gap, found in gaps.items():
-        if found:
-            yield Finding("model calls", "note", f"{len(found)} of the latest {len(calls)} {gap}")
+        yield Finding("model calls", "note", f"None among the latest {scopes.total()} spans. {advice}")
+    for gap, count in (+gaps).items():
+        yield Finding("model calls", "note", f"{count} of the latest {calls} {gap}")
 
 
 def _content(config: Config) -> Finding:
@@ -110,17 +114,16 @@ def _environment() -> Iterator[Finding]:
         yield Finding("environment", "note", "TRACEPARENT is set, so all of a program's runs join that one trace.")
 
 
-def _forwarding() -> Iterator[Finding]:
-    if not forwarding_is_on():
-        return
+def _forwarding(config: Config) -> Iterator[Finding]:
     try:
-        exporter = OTLPExporter()
+        if forwarding_is_on():
+            yield Finding("forwarding", "ok", f"to the collector at {destination('traces')}")
     except ConfigError as error:
         yield Finding("forwarding", "problem", str(error))
-        return
-    waiting, dropped = exporter.spool.waiting(), exporter.spool.dropped()
-    detail = f"to {exporter!r}; spans waiting on disk {waiting:,}, dropped {dropped:,}"
-    yield Finding("forwarding", "note" if waiting or dropped else "ok", detail)
+    for spool in spools_beside(find_store(config=config)):
+        waiting, dropped = spool.waiting(), spool.dropped()
+        if waiting or dropped:
+            yield Finding("spool", "note", f"{spool.folder}: spans undelivered {waiting:,}, dropped {dropped:,}")
 
 
 def _packages() -> Iterator[Finding]:
