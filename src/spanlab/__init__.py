@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         interrupt,
         llm,
         memory,
+        offline,
         on_llm_end,
         on_llm_start,
         on_tool_end,
@@ -44,7 +45,7 @@ else:
             "spanlab.model": "Score Span SpanlabError Trace",
             "spanlab.recordings": "Divergence",
             "spanlab.sdk": "agent attach capture context flush instrument interrupt llm memory operation recorded "
-            "on_llm_end on_llm_start on_tool_end on_tool_start tool trace wrap wrap_anthropic",
+            "offline on_llm_end on_llm_start on_tool_end on_tool_start tool trace wrap wrap_anthropic",
             "spanlab.store": "open_store read_spans",
         },
     )
@@ -77,6 +78,7 @@ __all__ = [
     "interrupt",
     "llm",
     "memory",
+    "offline",
     "on_llm_end",
     "on_llm_start",
     "on_tool_end",

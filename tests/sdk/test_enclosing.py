@@ -1,6 +1,9 @@
 """An `@llm` around a call that is traced anyway."""
 
+import functools
+
 import pytest
+from opentelemetry.trace import SpanKind
 
 import spanlab
 from spanlab.model import UsageError
@@ -38,6 +41,26 @@ spanlab.llm(lambda text: attempt(text))("Hei")
     with spanlab.open_store() as store:
         totals = store.metrics()
     assert (done.stderr, totals.spans, totals.model_calls, totals.input_tokens) == ("", 3, 1, 12)
+
+
+def test_a_reply_from_the_functions_own_cache_is_not_a_second_call():
+    with Provider() as provider, spanlab.capture() as captured, spanlab.trace("run"):
+
+        @spanlab.llm
+        @functools.cache
+        def ask(prompt):
+            return provider.openai().responses.create(model="gpt-5-mini", input=prompt)
+
+        assert ask("Hei") is ask("Hei")
+    trace = captured.trace
+    assert (len(trace.model_calls), trace.input_tokens, trace.spans[-1].kind) == (1, 12, "operation")
+
+
+def test_the_span_is_a_clients_call_named_for_its_model_and_a_stream_is_not_its_output():
+    with spanlab.capture() as captured:
+        spanlab.llm(lambda prompt, model: iter("ab"), name="ask")("Hei", model="m")
+    (span,) = captured.spans
+    assert (span.name, span.step, span.raw.kind, span.output) == ("chat m", "ask", SpanKind.CLIENT.value + 1, None)
 
 
 def test_trace_as_a_decorator_names_the_one_to_use():

@@ -88,12 +88,18 @@ def test_sigterm_keeps_the_spans_and_the_exit_status(before, after, status):
 
 @posix
 @pytest.mark.parametrize(
-    ("name", "error"), [("SIGTERM", "The process was terminated."), ("SIGINT", "KeyboardInterrupt")]
+    ("name", "error"),
+    [
+        ("SIGTERM", "The process was terminated."),
+        ("SIGHUP", "The process was terminated."),
+        ("SIGINT", "KeyboardInterrupt"),
+    ],
 )
 def test_a_signal_keeps_the_steps_that_were_running_and_the_exit_status(name, error):
     done = run_program(
         app(f"""
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
         spanlab.instrument()
 
         @spanlab.agent
@@ -108,6 +114,23 @@ def test_a_signal_keeps_the_steps_that_were_running_and_the_exit_status(name, er
         found = [(span.step, span.input, span.error) for span in store.spans()]
     assert done.returncode == -getattr(signal, name)
     assert found == [("wait", None, error), ("run", {"question": "Rain?"}, error)]
+
+
+def test_a_daemon_threads_step_that_is_running_at_exit_is_stored():
+    done = run_program(
+        app("""
+        import threading
+        spanlab.instrument()
+        started = threading.Event()
+        threading.Thread(target=spanlab.agent(lambda: (started.set(), time.sleep(60))), daemon=True).start()
+        started.wait()
+        """)
+    )
+    with spanlab.open_store() as store:
+        assert (done.stderr, [span.error for span in store.spans()]) == (
+            "",
+            ["The process ended before this step did."],
+        )
 
 
 def test_a_generator_that_is_unfinished_at_exit_is_stored_as_partial():
@@ -226,6 +249,7 @@ def test_a_failing_store_gives_one_line_and_harms_nothing(damage, project):
 
 def test_a_provider_that_is_set_later_wins_and_traceparent_is_joined(monkeypatch):
     monkeypatch.setenv("TRACEPARENT", f"00-{'a' * 32}-{'b' * 16}-01")
+    monkeypatch.setenv("SPANLAB_TAGS", "nightly, eu")
     done = run_program(
         app("""
         from opentelemetry import trace
@@ -242,7 +266,7 @@ def test_a_provider_that_is_set_later_wins_and_traceparent_is_joined(monkeypatch
     with spanlab.open_store() as store:
         trace = store.trace("a" * 32)
     assert [(span.step, span.parent_id) for span in trace.spans] == [(n, "b" * 16) for n in ("step", "theirs", "step")]
-    assert trace.gaps == ()
+    assert (trace.gaps, {span.tags for span in trace.spans}) == ((), {("nightly", "eu")})
 
 
 @pytest.mark.parametrize("watch", ["", "spanlab.on_llm_end(id)"], ids=["written later", "written at once"])

@@ -8,8 +8,10 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import spanlab
 from spanlab.exporters import JSONLExporter
 from spanlab.model import UsageError
+from spanlab.model.printing import printable
 from spanlab.sdk import lanes, reset
 from spanlab.sdk.losses import recent_losses
+from spanlab.sdk.provider import CurrentProvider
 from tests.support.provider import Provider
 
 KEY = "sk-proj-" + "Zx9Kq2Lm8Nv4Bt7Rw1Yc5Hd3"
@@ -116,16 +118,27 @@ def test_a_hung_exporter_starves_no_other_and_its_losses_are_counted(monkeypatch
     assert caplog.messages[-1] == "spanlab: 6,000 spans did not reach Hung: it could not keep up and it hung."
 
 
+def test_a_provider_that_cannot_be_hashed_is_joined():
+    class Unhashable(TracerProvider):
+        __hash__ = None
+
+    spanlab.instrument(tracer_provider=Unhashable())
+    echo("a")
+    CurrentProvider().get_tracer("instrumentor").start_span("theirs").end()
+    assert (spanlab.flush(), [span.step for span in stored()]) == (True, ["echo", "theirs"])
+
+
 def test_flush_is_false_once_after_a_failure(caplog):
     class Broken(InMemorySpanExporter):
         def export(self, spans):
-            raise RuntimeError("no")
+            raise RuntimeError("no\x1b[2J")
 
     spanlab.attach(TracerProvider(), Broken())
     for _ in range(2):
         echo("a")
         assert (spanlab.flush(), spanlab.flush()) == (False, True)
-    assert caplog.messages == ["spanlab: spans are not being recorded by Broken. RuntimeError: no"]
+    assert caplog.messages == [printable("spanlab: spans are not being recorded by Broken. RuntimeError: no\x1b[2J")]
+    assert "\x1b" not in caplog.messages[0]
 
 
 def test_wrong_arguments_are_named():

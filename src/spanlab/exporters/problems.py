@@ -3,6 +3,7 @@
 import logging
 
 from spanlab.model import SpanlabError
+from spanlab.model.printing import printable
 
 logger = logging.getLogger("spanlab")
 _reported: set[str] = set()
@@ -14,7 +15,7 @@ def report(topic: str, message: str) -> None:
         _reported.add(topic)
         from spanlab.redaction import Redactor
 
-        logger.warning("spanlab: %s", Redactor().text(" ".join(message.split())))
+        logger.warning("spanlab: %s", printable(Redactor().text(" ".join(message.split()))))
 
 
 def forget_reports() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from spanlab.exporters.base import BatchExporter
-from spanlab.exporters.dataset_files import replacing
+from spanlab.files import replacing
 from spanlab.exporters.policy import Patterns
 from spanlab.exporters.problems import describe, report
 from spanlab.model import Batch, ConfigError, Json, NotFoundError, RawSpan, Span, SpanlabError, Trace

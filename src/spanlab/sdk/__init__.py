@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from spanlab.sdk.capturing import Captured, capture, own_trace
     from spanlab.sdk.clients import wrap, wrap_anthropic
     from spanlab.sdk.decorators import llm, memory, operation, tool
-    from spanlab.sdk.recording import recorded
+    from spanlab.sdk.recording import offline, recorded
     from spanlab.sdk.setup import attach, flush, instrument, reset
     from spanlab.sdk.tagging import context
 else:
@@ -24,7 +24,7 @@ else:
             "spanlab.sdk.capturing": "Captured capture own_trace",
             "spanlab.sdk.clients": "wrap wrap_anthropic",
             "spanlab.sdk.decorators": "llm memory operation tool",
-            "spanlab.sdk.recording": "recorded",
+            "spanlab.sdk.recording": "offline recorded",
             "spanlab.sdk.tagging": "context",
             "spanlab.sdk.setup": "attach flush instrument reset",
         },
@@ -41,6 +41,7 @@ __all__ = [
     "interrupt",
     "llm",
     "memory",
+    "offline",
     "on_llm_end",
     "on_llm_start",
     "on_tool_end",

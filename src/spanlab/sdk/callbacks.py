@@ -1,5 +1,6 @@
 """Functions that are called when a model call or a tool call starts or ends, whoever records it."""
 
+import functools
 import signal
 import traceback
 from collections import deque
@@ -7,14 +8,18 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from types import CoroutineType
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from spanlab.exporters.policy import current_redactor
+from spanlab.exporters.policy import current_redactor, usable_config
 from spanlab.exporters.problems import describe, report
 from spanlab.model import Span
+from spanlab.model import attributes as names
+
+if TYPE_CHECKING:
+    from spanlab.pricing import Prices
 
 Moment: TypeAlias = Literal["start", "end"]
 Callback = TypeVar("Callback", bound=Callable[[Span], object])
@@ -56,6 +61,7 @@ def _register(kind: str, moment: Moment, callback: Callback) -> Callback:
     from spanlab.sdk.provider import ensure_provider
 
     ensure_provider()
+    _prices.cache_clear()
     if (kind, moment, callback) not in registered:
         registered.append((kind, moment, callback))
     return callback
@@ -73,7 +79,7 @@ def ended(span: ReadableSpan) -> None:
 
 def _tell(readable: ReadableSpan, moment: Moment) -> None:
     # A callback's own model and tool calls are traced, but would call it again without end.
-    if _in_callback.get() or not any(entry[1] == moment for entry in registered):
+    if _in_callback.get() or not any(when == moment and _may_be(readable, kind) for kind, when, _ in registered):
         return
     token = _in_callback.set(True)
     try:
@@ -88,6 +94,18 @@ def _tell(readable: ReadableSpan, moment: Moment) -> None:
         _in_callback.reset(token)
 
 
+def _may_be(readable: ReadableSpan, kind: str) -> bool:
+    """Spares the cost of reading a span that spanlab's own decorators wrote as another kind."""
+    return (readable.attributes or {}).get(names.KIND, kind) == kind
+
+
+@functools.cache
+def _prices() -> "Prices":
+    from spanlab.pricing import Prices
+
+    return Prices(usable_config().prices)
+
+
 def _view(readable: ReadableSpan) -> Span:
     from spanlab.formats import from_sdk
     from spanlab.store import to_spans
@@ -95,13 +113,13 @@ def _view(readable: ReadableSpan) -> Span:
     batch = from_sdk([readable])
     if readable.end_time is None:
         batch = replace(batch, spans=[replace(raw, end_ns=raw.start_ns) for raw in batch.spans])
-    return to_spans(current_redactor().batch(batch))[0]
+    return to_spans(current_redactor().batch(batch), _prices())[0]
 
 
 def _told_already(readable: ReadableSpan, span: Span, moment: Moment) -> bool:
     """A call that two instrumentations record is told of once: its outer span's start and its inner span's end."""
     parent = _open.get(readable.parent.span_id) if readable.parent else None
-    if parent is not None and _same_call(_view(parent), span):
+    if parent is not None and _may_be(parent, span.kind) and _same_call(_view(parent), span):
         marks = _spoken_for.setdefault(parent, set())
         first = moment not in marks
         marks.add(moment)

@@ -15,11 +15,12 @@ _OWN_WORK = ("execute_tool", "invoke_agent")
 
 
 class EnclosingCall:
-    __slots__ = ("_between", "_name", "_span")
+    __slots__ = ("_between", "_name", "_span", "holds_a_call")
 
     def __init__(self, span: Span, name: str) -> None:
         self._span, self._name = span, name
         self._between: set[int] = set()
+        self.holds_a_call = False
 
     def notice(self, started: ReadableSpan) -> None:
         parent = started.parent and started.parent.span_id
@@ -29,6 +30,11 @@ class EnclosingCall:
         operation = (started.attributes or {}).get(names.OPERATION)
         if operation not in _MODEL_CALLS + _OWN_WORK:
             self._between.add(started.context.span_id)
-        elif indirect and operation in _MODEL_CALLS:
-            self._span.update_name(self._name)
-            self._span.set_attributes({names.KIND: "operation", names.OPERATION: "invoke_workflow"})
+        elif operation in _MODEL_CALLS:
+            self.holds_a_call = True
+            if indirect:
+                self.make_a_step()
+
+    def make_a_step(self) -> None:
+        self._span.update_name(self._name)
+        self._span.set_attributes({names.KIND: "operation", names.OPERATION: "invoke_workflow"})

@@ -1,4 +1,4 @@
-"""Getting queued spans out however the process ends: normally, on SIGTERM, or as a worker that is given no notice."""
+"""Getting queued spans out however the process ends: normally, by a signal, or as a worker that is given no notice."""
 
 import atexit
 import functools
@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
 
-SIGTERM_SECONDS = 5.0
+_SIGNAL_SECONDS = 5.0
 _FORK_SECONDS = 5.0
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class Watched(Protocol):
@@ -35,9 +36,10 @@ def watch(processor: Watched) -> None:
     _install_hooks()
     # A handler runs only between bytecodes, so in a worker it would delay `Pool.terminate` behind C code.
     is_worker = may_end_unannounced() or getattr(multiprocessing.current_process(), "_inheriting", False)
-    if not is_worker and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        with suppress(ValueError):  # only the main thread may set a handler
-            signal.signal(signal.SIGTERM, _on_sigterm)
+    for number in _SIGNALS:
+        if not is_worker and signal.getsignal(number) is signal.SIG_DFL:
+            with suppress(ValueError):  # only the main thread may set a handler
+                signal.signal(number, _on_signal)
 
 
 def before_exit(action: Callable[[], object]) -> None:
@@ -53,7 +55,7 @@ def flush_all(seconds: float) -> bool:
 
 def forget() -> None:
     watched.clear()
-    _remove_handler()
+    _remove_handlers()
 
 
 def may_end_unannounced() -> bool:
@@ -93,24 +95,24 @@ def _shut_down(seconds: float = 30.0, terminated: bool = False) -> None:
         processor.shutdown(deadline - time.monotonic())
 
 
-def _on_sigterm(number: int, _frame: object) -> None:
+def _on_signal(number: int, _frame: object) -> None:
     # The program may have put its own handler over ours and be calling the one before. Then it decides what follows.
-    if not _remove_handler():
+    if signal.getsignal(number) is not _on_signal:
         return
+    _remove_handlers()
     try:
         # On another thread, since this one may have been stopped while it held a span's lock.
-        closing = threading.Thread(target=_shut_down, args=(SIGTERM_SECONDS - 0.5, True), daemon=True)
+        closing = threading.Thread(target=_shut_down, args=(_SIGNAL_SECONDS - 0.5, True), daemon=True)
         closing.start()
-        closing.join(SIGTERM_SECONDS)
+        closing.join(_SIGNAL_SECONDS)
     finally:
         signal.raise_signal(number)
 
 
-def _remove_handler() -> bool:
-    if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
-        return False
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    return True
+def _remove_handlers() -> None:
+    for number in _SIGNALS:
+        if signal.getsignal(number) is _on_signal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _pause() -> None:
@@ -128,6 +130,6 @@ def _resume() -> None:
 def _restart() -> None:
     global _forked  # noqa: PLW0603
     _forked = True
-    _remove_handler()
+    _remove_handlers()
     for processor in list(watched):
         processor.restart_in_child()

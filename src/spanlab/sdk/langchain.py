@@ -6,7 +6,6 @@ from typing import Any
 from uuid import UUID
 
 import orjson
-from opentelemetry.trace import SpanKind
 
 from spanlab.dialects import langchain as values
 from spanlab.dialects import messages as shapes
@@ -130,8 +129,7 @@ class SpanlabHandler(BaseCallbackHandler):
             step = Step(kind, name, values.users_tags(run.get("tags") or ()))
             thread = next((str(about[key]) for key in _CONVERSATION_KEYS if about.get(key) is not None), None)
             known = {key: fact for key, fact in {**(facts or {}), names.CONVERSATION: thread}.items() if fact}
-            span_kind = SpanKind.CLIENT if kind == "llm" else SpanKind.INTERNAL
-            self._runs.start(run["run_id"], run.get("parent_run_id"), step, {**step.input(given), **known}, span_kind)
+            self._runs.start(run["run_id"], run.get("parent_run_id"), step, {**step.input(given), **known})
         except Exception as error:
             report("langchain", f"a LangChain run could not be recorded. {describe(error)}")
 

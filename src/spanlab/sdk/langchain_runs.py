@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
-from opentelemetry.trace import Span, SpanKind, get_current_span, set_span_in_context
+from opentelemetry.trace import Span, get_current_span, set_span_in_context
 
 from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
@@ -47,15 +47,13 @@ class Runs:
         """A run with no span, whose children belong to its parent."""
         self._skipped[run_id] = self._skipped.get(parent_id, parent_id)
 
-    def start(
-        self, run_id: UUID, parent_id: UUID | None, step: Step, attributes: Mapping[str, Any], kind: SpanKind
-    ) -> None:
+    def start(self, run_id: UUID, parent_id: UUID | None, step: Step, attributes: Mapping[str, Any]) -> None:
         parent = self._open.get(self._skipped.get(parent_id, parent_id)) if parent_id else None
         outside = _past_siblings(get_current(), parent)
         attributes = {**step.attributes, **attributes}
         under = outside if parent is None or outside.get(_RUN) is parent else parent.inside
         under = _labelled(under, attributes)
-        span = start_span(step.span_name, attributes, kind=kind, parent=under, scope=self._scope)
+        span = start_span(step.span_name, attributes, kind=step.span_kind, parent=under, scope=self._scope)
         run = self._open[run_id] = Run(step, span, outside, parent=parent)
         run.inside = set_value(_RUN, run, set_span_in_context(span, under))
         attach(run.inside)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from spanlab.config import find_store, store_folder
 from spanlab.exporters.problems import report
 from spanlab.model import SpanlabError, iso_time
 
-_KEPT = 20
+_SHOWN = 5
 
 
 def _notes() -> Path:
@@ -22,11 +23,13 @@ def report_loss(count: int, exporter: str, cause: str) -> None:
     report(exporter, line)
     with suppress(OSError, SpanlabError):  # the disk may be the very thing that failed
         note = f"{iso_time(time.time_ns())[:19]}Z {Path(sys.argv[0]).name}: {line}"
-        _notes().write_text("".join(f"{n}\n" for n in [*recent_losses(), note][-_KEPT:]), "utf-8", "replace")
+        with _notes().open("a", encoding="utf-8", errors="replace") as notes:
+            notes.write(f"{note}\n")
 
 
 def recent_losses() -> list[str]:
     try:
-        return _notes().read_text("utf-8", "replace").splitlines()
+        with _notes().open(encoding="utf-8", errors="replace") as notes:
+            return [note.rstrip() for note in deque(notes, _SHOWN)]
     except OSError:
         return []

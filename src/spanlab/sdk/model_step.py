@@ -1,7 +1,8 @@
 """What `@llm` records: a function's arguments and result, read as a model call."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,10 @@ _PROMPTS = ("messages", "prompt", "input", "question", "query", "text")
 _SYSTEM = ("system", "system_prompt", "instructions")
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
 
+_traced_replies: OrderedDict[str, None] = OrderedDict()
+"""The ids of the latest replies that an `@llm` function got from a traced call."""
+_REPLIES_KEPT = 10_000
+
 
 def default_model(function: Callable[..., Any]) -> str | None:
     with suppress(KeyError, TypeError, ValueError):
@@ -35,6 +40,21 @@ class ModelStep(Step):
         super().__init__("llm", name, tags)
         known = {names.REQUEST_MODEL: model, names.PROVIDER: provider}
         self.attributes |= {key: value for key, value in known.items() if value}
+
+    def named(self, attributes: Mapping[str, Any]) -> str:
+        return f"chat {attributes.get(names.REQUEST_MODEL) or self.name}"
+
+    def record(self, span: Span, result: object, inside: Context) -> None:
+        found, call = self.output(result), current_scope(inside).call
+        if call is not None and (reply := found.get(names.RESPONSE_ID)):
+            if call.holds_a_call:
+                if len(_traced_replies) >= _REPLIES_KEPT:
+                    _traced_replies.popitem(last=False)
+                _traced_replies[reply] = None
+            elif reply in _traced_replies:  # from the function's own cache, and counted when it was new
+                call.make_a_step()
+                found = content(names.OUTPUT, result)
+        span.set_attributes(found)
 
     def inside(self, span: Span, within: Context | None = None) -> Context:
         scope = replace(current_scope(within), call=EnclosingCall(span, self.name))
@@ -63,12 +83,15 @@ class ModelStep(Step):
     def output(self, value: object) -> Mapping[str, Any]:
         from spanlab import wire
 
+        if isinstance(value, Iterator | AsyncIterator):
+            return {}  # a stream, which is the caller's to read
         result: Json = orjson.loads(to_json(value))
         reply = wire.read_reply(result)
         usage = reply.usage
         facts = {
             names.RESPONSE_MODEL: reply.model,
             names.RESPONSE_ID: reply.id,
+            names.FINISH_REASONS: [reply.finish_reason] if reply.finish_reason else None,
             names.INPUT_TOKENS: usage.input_tokens,
             names.OUTPUT_TOKENS: usage.output_tokens,
             names.CACHE_READ_TOKENS: usage.cache_read_tokens,

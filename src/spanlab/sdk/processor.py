@@ -200,7 +200,10 @@ class ExportProcessor(SpanProcessor):
 
     def _dispatch(self, spans: list[ReadableSpan]) -> None:
         try:
-            parcels = list(_parcels(current_redactor().batch(from_sdk(spans)))) if spans else []
+            parcels = list(_parcels(from_sdk(spans))) if spans else []
+            # Before the slow part, during which a program that sends images could queue gigabytes more.
+            self._crowded |= sum(parcel.size for parcel in parcels) > _CROWDED_BYTES
+            parcels = [Parcel(current_redactor().batch(parcel.batch), parcel.size) for parcel in parcels]
         except Exception as error:
             if len(spans) > 1:
                 for span in spans:

@@ -6,9 +6,10 @@ In order: the one given to `instrument()`, the program's global one, the last gi
 import functools
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
@@ -23,6 +24,7 @@ _LIMITS = {
     "max_span_attributes": ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT"),
     "max_events": ("OTEL_SPAN_EVENT_COUNT_LIMIT",),
 }
+_OBSERVER_ALONE = (OBSERVER,)
 _RAISED_LIMIT = 100_000
 """Some instrumentations write several attributes or an event for each message, which overflows the SDK's 128."""
 
@@ -33,7 +35,8 @@ class Providers:
     attached: trace.TracerProvider | None = None
     own: TracerProvider | None = None
     tracers: dict[str, tuple[trace.TracerProvider, trace.Tracer]] = field(default_factory=dict)
-    joined: WeakSet[trace.TracerProvider] = field(default_factory=WeakSet)
+    joined: WeakValueDictionary[int, trace.TracerProvider] = field(default_factory=WeakValueDictionary)
+    """By id, since Logfire's provider cannot be hashed."""
 
 
 providers = Providers()
@@ -63,8 +66,8 @@ def current_tracer(scope: str = SCOPE_NAME) -> trace.Tracer | None:
 
 def join(provider: trace.TracerProvider) -> None:
     with _lock:
-        if provider not in providers.joined and hasattr(provider, "add_span_processor"):
-            providers.joined.add(provider)
+        if id(provider) not in providers.joined and hasattr(provider, "add_span_processor"):
+            providers.joined[id(provider)] = provider
             provider.add_span_processor(OBSERVER)
             carry_context()
 
@@ -109,6 +112,8 @@ def _follow_the_global_provider() -> None:
 def other_processors(provider: object) -> list[object] | None:
     """The program's own span processors on a provider, or None when it is of a kind that does not show them."""
     found = getattr(getattr(provider, "_active_span_processor", None), "_span_processors", None)
+    if found == _OBSERVER_ALONE:
+        return []
     return None if found is None else [processor for processor in found if processor is not OBSERVER]
 
 
@@ -123,16 +128,19 @@ class CurrentProvider(trace.TracerProvider):
     """For an instrumentor, which keeps the tracer that it is first given: its spans go where spanlab's own do."""
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
-        return _CurrentTracer(functools.lru_cache(4)(lambda provider: provider.get_tracer(*args, **kwargs)))
+        return _CurrentTracer(lambda provider: provider.get_tracer(*args, **kwargs))
 
 
 class _CurrentTracer(trace.Tracer):
-    def __init__(self, tracer_of: Any) -> None:
+    def __init__(self, tracer_of: Callable[[trace.TracerProvider], trace.Tracer]) -> None:
         self._tracer_of = tracer_of
+        self._latest: tuple[trace.TracerProvider | None, trace.Tracer] = None, trace.NoOpTracer()
 
-    def _tracer(self) -> Any:
-        provider = current_provider()
-        return trace.NoOpTracer() if provider is None else self._tracer_of(provider)
+    def _tracer(self) -> trace.Tracer:
+        provider, latest = current_provider(), self._latest
+        if latest[0] is not provider:
+            latest = self._latest = provider, trace.NoOpTracer() if provider is None else self._tracer_of(provider)
+        return latest[1]
 
     def start_span(self, *args: Any, **kwargs: Any) -> Any:
         return self._tracer().start_span(*args, **kwargs)

@@ -66,7 +66,10 @@ def with_scope(scope: Scope, within: Context | None = None) -> Context:
 
 
 def as_tags(tags: Tags) -> tuple[str, ...]:
-    return (tags,) if isinstance(tags, str) else tuple(map(str, tags or ()))
+    """One string may hold several, between commas, as `--tags` does."""
+    if isinstance(tags, str):
+        return tuple(filter(None, map(str.strip, tags.split(","))))
+    return tuple(map(str, tags or ()))
 
 
 def leave(token: Token[Context], entered: Context) -> None:

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry import context, trace
+from opentelemetry import trace
 from opentelemetry.sdk.trace.export import SpanExporter
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from spanlab.config import find_store, is_url
 from spanlab.exporters.policy import Patterns, adjust_redaction, usable_config, use_redactor
@@ -25,6 +24,7 @@ from spanlab.sdk.clients import (
 )
 from spanlab.sdk.forwarding import forward_if_asked
 from spanlab.sdk.observer import OBSERVER
+from spanlab.sdk.origin import join_outer_process
 from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_providers, join, providers
 from spanlab.sdk.workers import forget_workers, hand_to_workers
@@ -144,7 +144,7 @@ def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
         _move_store(processor, location)
         forward_if_asked(processor)
         exits.before_exit(end_open_calls)
-        _join_outer_trace()
+        join_outer_process()
     elif location != _setup.location:
         _move_store(processor, location)
     ensure_provider()
@@ -172,13 +172,6 @@ def _store_exporter(location: str) -> SpanExporter | None:
         return None
 
 
-def _join_outer_trace() -> None:
-    """A process that starts this one may name the span to continue from, as OpenTelemetry's specification allows."""
-    carrier = {name.lower(): os.environ[name] for name in ("TRACEPARENT", "TRACESTATE") if name in os.environ}
-    if carrier and not trace.get_current_span().get_span_context().is_valid:
-        context.attach(TraceContextTextMapPropagator().extract(carrier, context.get_current()))
-
-
 def _joinable(provider: Any) -> Any:
     if not hasattr(provider, "add_span_processor"):
         raise UsageError(
@@ -188,7 +181,7 @@ def _joinable(provider: Any) -> Any:
 
 
 def _checked(exporters: Any) -> list[SpanExporter]:
-    given = [exporters] if hasattr(exporters, "export") else list(exporters)
+    given = list(exporters) if isinstance(exporters, Iterable) else [exporters]
     for exporter in given:
         if isinstance(exporter, type) or not hasattr(exporter, "export"):
             raise UsageError(f"{exporter!r} is not a SpanExporter. Give an instance, such as JSONLExporter(path).")

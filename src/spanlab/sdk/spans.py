@@ -63,13 +63,14 @@ def end_span(span: Span, end_time: int | None = None) -> None:
 
 
 def end_open_steps(terminated: bool) -> None:
-    """At exit, end the generators that were left unfinished. On SIGTERM nothing else will finish either."""
+    """At exit, end the generators that were left unfinished, and the steps that a signal or a daemon thread leaves."""
+    cause = "The process was terminated." if terminated else "The process ended before this step did."
     for span, abandon in reversed(open_steps.copy().items()):
         if abandon is not None:
             abandon()
-        elif terminated and span.is_recording():
+        elif span.is_recording():
             span.set_attribute(names.ERROR_TYPE, "terminated")
-            span.set_status(Status(StatusCode.ERROR, "The process was terminated."))
+            span.set_status(Status(StatusCode.ERROR, cause))
             end_span(span)
 
 

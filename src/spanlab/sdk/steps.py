@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, set_span_in_context
+from opentelemetry.trace import Span, SpanKind, set_span_in_context
 
 from spanlab.model import Kind
 from spanlab.model import attributes as names
@@ -20,6 +20,7 @@ _OPERATIONS: dict[Kind, str] = {
     "embedding": "embeddings",
     "retrieval": "retrieval",
 }
+_CLIENTS = ("llm", "embedding", "retrieval")
 _FRAMEWORK_CONTEXT = re.compile(r"\b(?:RunContext|RunContextWrapper|ToolContext|ToolRuntime)\b")
 """Frameworks pass these to a tool beside the model's arguments, and they hold the whole run."""
 
@@ -31,6 +32,7 @@ class Step:
         operation = operation or _OPERATIONS.get(kind)
         self.kind, self.name = kind, name
         self.span_name = f"{operation} {name}" if operation else name
+        self.span_kind = SpanKind.CLIENT if kind in _CLIENTS else SpanKind.INTERNAL
         self.attributes: dict[str, Any] = {names.KIND: kind, names.STEP: name}
         self._input, self._output = names.INPUT, names.OUTPUT
         if operation:
@@ -45,7 +47,11 @@ class Step:
 
     def start(self, arguments: object, extra: Mapping[str, Any] | None = None) -> Span:
         """The input is on the span from its start, where samplers and the start callbacks can see it."""
-        return start_span(self.span_name, {**self.attributes, **self.input(arguments), **(extra or {})})
+        attributes = {**self.attributes, **self.input(arguments), **(extra or {})}
+        return start_span(self.named(attributes), attributes, kind=self.span_kind)
+
+    def named(self, attributes: Mapping[str, Any]) -> str:
+        return self.span_name
 
     def inside(self, span: Span, within: Context | None = None) -> Context:
         """The context in which the step's own code runs."""
@@ -56,6 +62,11 @@ class Step:
 
     def output(self, value: object) -> Mapping[str, Any]:
         return content(self._output, value)
+
+    def record(self, span: Span, result: object, inside: Context) -> None:
+        """Put the result on the span."""
+        for name, value in self.output(result).items():  # quicker than `set_attributes`, for one
+            span.set_attribute(name, value)
 
 
 class Parameters:

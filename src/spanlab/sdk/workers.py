@@ -66,6 +66,6 @@ def _pickled(exporters: Sequence[SpanExporter]) -> Iterator[bytes]:
 def _unpickled(exporters: list[bytes]) -> Iterator[SpanExporter]:
     for exporter in exporters:
         try:
-            yield pickle.loads(exporter)  # noqa: S301 (this program's own, from its parent process)
+            yield pickle.loads(exporter)
         except Exception as error:
             report("inherited exporter", f"a worker process could not take over an exporter. {describe(error)}")

@@ -41,7 +41,7 @@ class Call:
         if error is not None:
             if self.span.is_recording():
                 if self._items is not None:
-                    self.span.set_attributes(self.step.output(self._yielded()))
+                    self.step.record(self.span, self._yielded(), self.context)
                 record_error(self.span, error)
             end_span(self.span)
 
@@ -54,7 +54,7 @@ class Call:
 
     def finish(self, result: object) -> None:
         if self.span.is_recording():
-            self.span.set_attributes(self.step.output(result))
+            self.step.record(self.span, result, self.context)
         end_span(self.span)
 
     def finish_stream(self) -> None:
