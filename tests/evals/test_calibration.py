@@ -44,7 +44,7 @@ def calibration(cli):
 def test_labels_give_agreement_kappa_the_table_and_the_corrected_rate(cli, provider, project):
     judge_numbers(provider, range(40))
     rows = label_by_sheet(cli, project, 0)
-    assert list(rows[0]) == ["id", "metric", "input", "output", "label", "note"]
+    assert list(rows[0]) == ["id", "metric", "context", "input", "output", "label", "note"]
     assert sorted(int(row["output"]) for row in rows) == list(range(40)) != [int(row["output"]) for row in rows]
     _, found = calibration(cli)
     figures = [found[name] for name in ("agreement", "kappa", "true_pass", "false_pass", "false_fail", "true_fail")]
@@ -114,6 +114,20 @@ def test_one_bad_row_refuses_the_file(cli, provider, project, row, cause):
     done = cli("label", "labels.csv")
     assert (done.exit_code, cause in done.stderr) == (1, True)
     assert "has labels" in cli("calibrate").stderr
+
+
+def test_labels_can_be_deleted_and_given_again(cli, provider, project):
+    judge_numbers(provider, [1, 2, 25, 35])
+    rows = label_by_sheet(cli, project, 0)
+    (project / "some.csv").write_text(f"id\n{rows[0]['id']}\n")
+    assert "Deleted 1 label " in cli("label", "some.csv", "--delete").stderr
+    assert calibration(cli)[1]["labels"] == 3
+    assert "Deleted 3 labels" in cli("label", "--delete").stderr
+    assert "No judge of run" in cli("calibrate").stderr
+    assert cli("label", "labels.csv", "--run", judge_numbers(provider)).exit_code == 0
+    assert calibration(cli)[1]["labels"] == 4
+    (history,) = json.loads(cli("evals", "--format", "json").stdout)["metrics"]
+    assert history["mean"] == 0.75
 
 
 def test_a_sheet_is_never_overwritten(cli, provider, project):

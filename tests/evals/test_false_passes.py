@@ -5,6 +5,9 @@ from dataclasses import replace
 import pytest
 
 import spanlab
+from spanlab.evals import evaluate, expect_completed, expect_that, expect_tool_calls
+from spanlab.model import Batch, Score
+from spanlab.store import to_traces
 from tests.support.provider import Provider, Turn
 from tests.support.suites import add, agent, counts, reply, run_json, tool, write
 
@@ -12,6 +15,7 @@ GREETS = """
 def greets(ctx): return "hello" in ctx.output
 Suite("greeting", kind="llm", evaluators=[greets])
 """
+ARGUMENTS = {"input.value": '{"n": 1}'}
 JUDGED = 'Suite("judged", kind="llm", evaluators=[Judge("correctness")])'
 
 
@@ -272,3 +276,66 @@ def test_the_baseline_gate_names_a_metric_that_has_gone(cli):
     write("evals/a.py", GREETS)
     (gate,) = run_json(cli, "eval", "--baseline", "base.json")["gates"]
     assert gate["detail"].endswith("; not scored now: greeting/Contains")
+
+
+SKIPS_ONE = """
+def known(ctx):
+    if ctx.output == "b": raise Skip("no rule for b")
+    return True
+def always(ctx): return True
+"""
+
+
+@pytest.mark.parametrize("items", ["kind='llm'", "task=str, dataset=[Case(inputs='a'), Case(inputs='b')]"])
+@pytest.mark.parametrize(("checks", "exit_code"), [("known", 5), ("known, always", 0)])
+def test_an_item_that_nothing_checked_fails_require_all_pass(cli, items, checks, exit_code):
+    add("a", "b")
+    write("evals/a.py", f"{SKIPS_ONE}Suite('s', [{checks}], {items})")
+    (gate,) = run_json(cli, "eval", "--require-all-pass", exit_code=exit_code)["gates"]
+    assert gate["detail"] == (
+        "1 of 2 passed; 1 went unchecked, and a skip is no pass" if exit_code else "2 of 2 passed"
+    )
+
+
+def test_a_check_that_could_not_see_the_content_is_not_carried_by_another(cli):
+    add("hello", reply(None))
+    write("evals/a.py", 'Suite("s", [expect_completed(), lambda ctx: "secret" not in ctx.output], kind="llm")')
+    assert cli("eval", "--require-all-pass").exit_code == 5
+    with spanlab.open_store() as store:
+        reports = [evaluate(span, expect_completed(), lambda ctx: "x" not in ctx.output) for span in store.spans()]
+    assert sorted(map(bool, reports)) == [False, True]
+
+
+@pytest.mark.parametrize("result", [(False, "why"), {"ok": False}, [True, False], Score("s", 0, False)])
+def test_a_result_that_is_true_whatever_it_holds(result):
+    top = agent()
+    (trace,) = to_traces(Batch([top, replace(call := tool("t", top), attributes=call.attributes | ARGUMENTS)]))
+    assert evaluate(trace, expect_tool_calls([("t", {"n": lambda n: True})]))
+    assert not evaluate(trace, expect_that(lambda trace: result))
+    assert not evaluate(trace, expect_tool_calls([("t", {"n": lambda n: result})]))
+
+
+def test_a_baseline_that_shares_few_cases_still_shows_a_collapse(cli):
+    suite = "Suite('s', task=str.upper, dataset=[Case(inputs=f'a{n}', expected_output=f'A{n}') for n in range(30)])"
+    write("evals/a.py", suite)
+    run_json(cli, "eval", "--save-baseline", "base.json")
+    write("evals/a.py", suite.replace("upper", "lower").replace("range(30)", "range(28, 58)"))
+    assert "fell from 1.000 to 0.000" in cli("eval", "--baseline", "base.json").stderr
+
+
+def test_a_tasks_runs_are_not_the_applications_traffic(cli):
+    add("hello")
+    suite = "Suite('s', task=ask, dataset=[Case(inputs='a', expected_output='bye')])"
+    write("t.py", f"@spanlab.llm\ndef ask(question): return 'bye'\n{suite}")
+    write("evals/a.py", GREETS)
+    run_json(cli, "test", "run", "t.py")
+    assert counts(run_json(cli, "eval")) == {"greets": (1, 1, 0, 0)}
+    assert counts(run_json(cli, "eval", "--tags", "spanlab-experiment")) == {"greets": (0, 1, 0, 0)}
+    assert "Wrote 1 case " in cli("dataset", "-o", "d.json").stderr
+
+
+def test_suites_are_not_taken_from_a_folder_above_that_is_no_project(cli, tmp_path, monkeypatch):
+    write(tmp_path / "evals/a.py", "raise SystemExit")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert cli("eval").exit_code == 4

@@ -2,6 +2,7 @@
 
 import pytest
 
+from spanlab.evals import load_dataset
 from tests.support.suites import add, counts, run_json, write
 
 SUITE = """
@@ -81,13 +82,56 @@ def test_a_case_that_drops_a_failing_report_does_not_pass(cli, tail, exit_code, 
     assert (done.exit_code, said in done.output) == (exit_code, True)
 
 
-def test_report_evaluators_are_named_as_not_run(cli, project):
-    cases = "cases: [{inputs: a, expected_output: A}]\nevaluators: [EqualsExpected]\n"
-    write("d.yaml", cases + "report_evaluators: [ConfusionMatrixEvaluator]", imports="")
-    write("t.py", "def up(text): return text.upper()\nSuite('s', task=up, dataset='d.yaml')")
-    said = "The report evaluators of d were not run: ConfusionMatrixEvaluator."
-    report = run_json(cli, "test", "run", "t.py", "--report", "html=r.html", "--report", "markdown=r.md")
-    texts = [*report["notes"], (project / "r.html").read_text("utf-8"), (project / "r.md").read_text("utf-8")]
-    texts += [cli("evals", report["run_id"]).stdout]
-    texts += [cli("compare", "--dataset", "d.yaml", "--candidate", "t.py:up").stdout]
-    assert [said in text.replace("\\", "") for text in texts] == [True] * 5
+@pytest.mark.parametrize(
+    ("body", "exit_code"),
+    [("expect_visited('none')", 3), ("assert expect_visited('none')", 5), ("evaluate(trace, expect_completed())", 0)],
+)
+def test_an_expectation_that_is_never_run_is_no_pass(cli, body, exit_code):
+    write("t.py", f"@case(Suite('s', task=str), input='b')\ndef test_it(trace):\n    {body}")
+    assert cli("test", "run", "t.py").exit_code == exit_code
+    add("Hi")
+    write("u.py", f"def it(ctx):\n    trace = ctx.trace\n    {body}\nSuite('s', [it], kind='llm')")
+    assert cli("test", "run", "u.py").exit_code == (exit_code and 5)
+
+
+ANALYSED = """
+cases: [{inputs: a, expected_output: A}, {inputs: b, expected_output: A}, {inputs: crash, expected_output: A}]
+evaluators: [EqualsExpected]
+report_evaluators: [ConfusionMatrixEvaluator, Share]
+"""
+SHARE = """
+from dataclasses import dataclass
+from pydantic_evals.reporting.analyses import ScalarResult
+
+@dataclass
+class Share(ReportEvaluator):
+    async def evaluate(self, ctx):
+        passes = sum(case.assertions["EqualsExpected"].value for case in ctx.report.cases)
+        return ScalarResult(title="Share", value=passes / (len(ctx.report.cases) + len(ctx.report.failures)))
+"""
+UP = "def up(text): return {'a': 'A', 'b': 'B'}[text]\nSuite('s', task=up, dataset='d.yaml')"
+
+
+def test_report_evaluators_find_what_they_do_under_pydantic_evals(cli, project):
+    write("d.yaml", ANALYSED, imports="")
+    write("metrics/share.py", SHARE)
+    write("t.py", UP)
+    report = run_json(cli, "test", "run", "t.py", "--report", "markdown=r.md", exit_code=5)
+    names = {}
+    exec((project / "metrics/share.py").read_text() + UP, names)
+    theirs = load_dataset("d.yaml", custom_evaluator_types=[names["Share"]]).evaluate_sync(names["up"], progress=False)
+    assert report["suites"]["s"]["analyses"] == [one.model_dump() for one in theirs.analyses]
+    assert len(theirs.analyses) == 2
+    assert "| A | 1 | 1 |" in (project / "r.md").read_text("utf-8")
+    assert "s: Share 0.3333" in cli("evals", report["run_id"]).stdout
+
+
+def test_a_comparison_has_each_variants_analyses_and_fails_with_a_report_evaluator(cli):
+    write("t.py", UP)
+    words = "compare", "--dataset", "d.yaml", "--candidate", "t.py:up"
+    write("d.yaml", ANALYSED.replace(", Share", ""), imports="")
+    assert [one["matrix"] for one in run_json(cli, *words)["analyses"]["t.py:up"]] == [[[1, 1], [0, 0]]]
+    assert "t.py:up: Confusion Matrix" in cli(*words).stdout
+    write("d.yaml", ANALYSED.replace("Share", "{ROCAUCEvaluator: {score_key: x, positive_from: labels}}"), imports="")
+    (gate,) = run_json(cli, *words, exit_code=5)["gates"]
+    assert (gate["name"], "ROCAUCEvaluator: ValueError" in gate["detail"]) == ("report evaluator", True)

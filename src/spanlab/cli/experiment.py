@@ -60,18 +60,23 @@ def watched(
 
 def result_writers(result: "Result", *, verbose: bool) -> dict[str, Writer]:
     from spanlab.reports import comparison
+    from spanlab.reports.analyses import write_analyses
     from spanlab.reports.tables import write_json
 
     def text(make: Callable[[], str]) -> Callable[[TextIO], int]:
         return lambda file: file.write(make())
 
+    def table(file: TextIO) -> None:
+        write_analyses(file, result.report.suites)
+        comparison.write_comparison(file, result, result.gates, verbose=verbose)
+
     return {
-        "table": lambda file: comparison.write_comparison(file, result, result.gates, verbose=verbose),
+        "table": table,
         "json": lambda file: write_json(file, result.as_json()),
         "csv": lambda file: comparison.write_variants_csv(file, result),
         "html": text(result.to_html),
         "junit": text(lambda: comparison.comparison_junit(result, result.gates, result.problem)),
-        "markdown": text(lambda: comparison.comparison_markdown(result, result.gates)),
+        "markdown": text(lambda: comparison.comparison_markdown(result, result.report)),
     }
 
 

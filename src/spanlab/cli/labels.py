@@ -33,8 +33,11 @@ _ANSWERS = {"p": True, "y": True, "f": False, "n": False}
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the sample as a CSV file to fill in.",
 )
+@click.option("--delete", is_flag=True, help="Take back this judge's labels: those of FILE's items, or all.")
 @store_options
-def label(file: Path | None, run: str | None, metric: str | None, limit: int | None, sheet: Path | None) -> None:
+def label(
+    file: Path | None, run: str | None, metric: str | None, limit: int | None, sheet: Path | None, delete: bool
+) -> None:
     """Record your own verdicts on a random sample of what a judge scored.
 
     It asks in the terminal. Or write the sample with -o, fill in its label column, and give it back as FILE.
@@ -42,17 +45,19 @@ def label(file: Path | None, run: str | None, metric: str | None, limit: int | N
     from spanlab.evals.calibration.labels import Labelling
     from spanlab.store import open_store
 
-    if file and sheet:
-        raise UsageError("Give a FILE to read or -o to write one, not both.")
+    if sheet and (file or delete):
+        raise UsageError("-o writes a sample, so it does not go with FILE or --delete.")
     with open_store() as store:
         labelling = Labelling.of(store, run, metric)
         if sheet:
             _write_sheet(labelling, limit, sheet)
-            return
-        if file:
-            store.save_scores(labels := labelling.read(file))
-        count = len(labels) if file else _ask(labelling, limit)
-        say(f"Saved {counted(count, 'label')} for {labelling.metric.name}. `spanlab calibrate` measures the judge.")
+        elif delete:
+            store.save_scores(withdrawn := labelling.withdrawals(file))
+            say(f"Deleted {counted(len(withdrawn), 'label')} for {labelling.metric.name}.")
+        else:
+            store.save_scores(labels := labelling.read(file) if file else [])
+            saved = f"Saved {counted(len(labels) or _ask(labelling, limit), 'label')} for {labelling.metric.name}"
+            say(f"{saved}. `spanlab calibrate --run {labelling.run_id[:8]}` measures the judge.")
 
 
 def _write_sheet(labelling: "Labelling", limit: int | None, path: Path) -> None:
@@ -65,10 +70,11 @@ def _write_sheet(labelling: "Labelling", limit: int | None, path: Path) -> None:
     sample = [exhibit for _, exhibit in itertools.islice(labelling.unlabelled(), limit)]
     if not sample:
         raise SpanlabError(_NOTHING_LEFT)
-    rows = [(one.id, labelling.metric.name, as_text(one.input), as_text(one.output), "", "") for one in sample]
+    name = labelling.metric.name
+    rows = [(one.id, name, one.context, as_text(one.input), as_text(one.output), "", "") for one in sample]
     with Output("csv", path).open() as file:
         file.write("\ufeff")  # Excel reads a file without it in the system's own encoding.
-        write_csv(file, ("id", "metric", "input", "output", "label", "note"), rows)
+        write_csv(file, ("id", "metric", "context", "input", "output", "label", "note"), rows)
     say(f"Write pass or fail in its label column, then run: spanlab label {path} --run {labelling.run_id[:8]}")
 
 
@@ -85,6 +91,8 @@ def _ask(labelling: "Labelling", limit: int | None) -> int:
     click.echo(printable(f"Does the output meet this? {PRESETS.get(name, name)}"))
     for number, (score, exhibit) in enumerate(sample, 1):
         click.secho(f"\n{number} of {len(sample)}  {exhibit.id}", bold=True)
+        if exhibit.context:
+            click.secho(printable(exhibit.context), dim=True)
         click.echo(printable(f"Input:  {as_text(exhibit.input)}\nOutput: {as_text(exhibit.output)}"))
         try:
             answer = click.prompt("[p]ass, [f]ail, [s]kip or [q]uit", value_proc=_answer)

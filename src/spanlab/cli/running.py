@@ -135,7 +135,7 @@ def _watched(plan: Plan, results: Iterator[Scored], output: Output) -> Generator
     total = plan.size()
     output.say(f"{plan.name}: {counted(total, plan.noun)} loaded")
     if output.verbose:
-        uncached = {check.name for check in plan.checks if plan.rules is None and check.cache_key is None}
+        uncached = {check.name for check in plan.checks if isinstance(plan, StoredPlan) and not check.cache_key}
         for name in dict.fromkeys(check.name for check in plan.checks):
             output.say(f"  metric {name}" + (" (not cached)" if name in uncached else ""))
     with progress(plan.name, total, plan.noun, quiet=False) as advance:

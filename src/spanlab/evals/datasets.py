@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 from pydantic_evals import Dataset
+from pydantic_evals.evaluators import ReportEvaluator
 
 from spanlab.evals.expectations import answers, steps, tool_calls
 from spanlab.evals.judging.judge import Judge
@@ -48,10 +49,10 @@ def load_dataset(path: str | os.PathLike[str], *, custom_evaluator_types: Sequen
     document = _read_document(path)
     if not document.get("cases"):
         raise SpanlabError(f"{path} has no cases.")
+    of_reports = [one for one in custom_evaluator_types if isinstance(one, type) and issubclass(one, ReportEvaluator)]
+    of_cases = [*EXPECTATIONS, Judge, *(one for one in custom_evaluator_types if one not in of_reports)]
     try:
-        return Dataset[Any, Any, Any].from_dict(
-            document, [*EXPECTATIONS, Judge, *custom_evaluator_types], default_name=path.stem
-        )
+        return Dataset[Any, Any, Any].from_dict(document, of_cases, of_reports, default_name=path.stem)
     except ValidationError as error:
         first = error.errors()[0]
         place = " ".join(str(step + 1 if isinstance(step, int) else step) for step in first["loc"])

@@ -14,10 +14,10 @@ from spanlab.evals.datasets import load_dataset
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.judging.evidence import shown
 from spanlab.evals.judging.judge import Judge
+from spanlab.evals.results.analyses import analyst_for
 from spanlab.evals.running.items import content_digest
 from spanlab.evals.running.runner import case_names
 from spanlab.evals.running.tasks import AnyCase
-from spanlab.evals.suites.left_out import report_evaluator_notes
 from spanlab.experiments import standings, wording
 from spanlab.experiments.contest import Contest, winner_of
 from spanlab.experiments.experiment import Experiment, Limits, Setting
@@ -105,13 +105,15 @@ def run_comparison(plan: Plan, setting: Setting, resume: str | None = None) -> R
     if resumed and (changed := [name for name in fixed if fixed[name] != before.get(name)]):
         raise UsageError(f"Run {resumed.run_id} cannot be resumed with other {' and '.join(changed)}. Start a new one.")
 
+    for name, tally in experiment.tallies.items():
+        tally.analyst = analyst_for(name, dataset, repeated=runs > 1)
     experiment.begin(contest.runs_planned, fixed | {"options": plan.options})
     for stage in contest.stages():
         for run in standings.like_for_like(list(experiment.run(stage))):
             contest.add(run.attempt.variant, run.attempt.case, run.score)
         if experiment.spending.capped:
             break
-    return experiment.finish(_result(experiment, contest, report_evaluator_notes(dataset)))
+    return experiment.finish(_result(experiment, contest))
 
 
 def judges_for(
@@ -159,14 +161,15 @@ def _question(case: AnyCase) -> str:
     return content_digest([shown(case.inputs), shown(around)])
 
 
-def _result(experiment: Experiment, contest: Contest, left_out: Sequence[str]) -> Result:
+def _result(experiment: Experiment, contest: Contest) -> Result:
     order = {name: index for index, name in enumerate(experiment.cases)}
     runs = sorted(experiment.runs, key=lambda run: (order[run.attempt.case], run.attempt.variant, run.attempt.repeat))
     runs = standings.like_for_like(runs)
     differences, report, spending = contest.differences(), experiment.report(), experiment.spending
     rows, pairs = standings.variant_results(contest, runs), standings.contrasts(contest, differences)
-    winner = winner_of(contest, differences)
-    notes = [*wording.notes(contest, rows, runs), *left_out]
+    # A variant that never answered may be down or misnamed, which shows nothing of how good it is.
+    winner = None if any(row.errors == row.runs for row in rows) else winner_of(contest, differences)
+    notes = list(wording.notes(contest, rows, runs))
     if spending.capped:
         notes.insert(0, f"{wording.capped(len(runs), contest.runs_planned)} --resume {report.run_id} carries on.")
     return Result(

@@ -10,14 +10,14 @@ from typing import Any
 
 from spanlab.evals.suites.loading import load_function
 from spanlab.experiments.pin_source import PinnedTest, check_importable, source_of
-from spanlab.exporters.dataset_files import replacing
 from spanlab.exporters.dataset_rows import tool_order_varies
+from spanlab.files import replacing
 from spanlab.model import Json, SpanlabError, Trace, UsageError, attributes
-from spanlab.recordings import Recording, dummy_keys, recording_of
+from spanlab.recordings import Recording, recording_of
 from spanlab.recordings.comparable import Ignore
 from spanlab.recordings.files import recording_text
 from spanlab.recordings.making import tools_around
-from spanlab.sdk.recording import how_to_mark, unmarked_tools
+from spanlab.sdk.recording import how_to_mark, offline, unmarked_tools
 from spanlab.wire import parse_json
 
 
@@ -49,7 +49,7 @@ def pin(
     Ignore(ignore)
     recording = recording_of(trace)
     module, attribute = check_importable(call)
-    with dummy_keys():
+    with offline():
         function = load_function(call)
     live: list[str] = []
     while unmarked := unmarked_tools(recording, live):  # A live tool may call further tools.

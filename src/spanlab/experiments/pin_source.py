@@ -11,7 +11,7 @@ from pathlib import Path
 from spanlab.model import Json, UsageError
 
 _WIDTH = 100
-_RESERVED = frozenset({"contextlib", "sys", "Path", "spanlab", "spanlab_evals", "dummy_keys", "RECORDING", "IGNORE"})
+_RESERVED = frozenset({"contextlib", "sys", "Path", "spanlab", "spanlab_evals", "RECORDING", "IGNORE"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,10 +67,9 @@ def source_of(test: PinnedTest) -> str:
         "",
         "import spanlab",
         f"from spanlab.evals import {', '.join(sorted(check.partition('(')[0] for check in checks))}",
-        "from spanlab.recordings import dummy_keys",
         "",
         *([f"sys.path.insert(0, str({_beside_test(test.import_from)}))"] if test.import_from else []),
-        "with dummy_keys():",
+        "with spanlab.offline():",
         f"    from {test.module} import {imported}" + (f" as {alias}" if clashes else ""),
         "",
         f"RECORDING = {_beside_test(test.recording)}",

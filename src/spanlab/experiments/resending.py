@@ -9,12 +9,12 @@ from pydantic_evals import Case
 
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.judging.calls import call_model
-from spanlab.evals.judging.evidence import reply_text
+from spanlab.evals.judging.transcript import reply_text
 from spanlab.experiments.experiment import Setting
 from spanlab.experiments.replaying import find_recording, redaction_warning, replay
 from spanlab.experiments.result import Result
 from spanlab.experiments.variants import answer_of
-from spanlab.llm import TIMEOUT_S, Model, translate
+from spanlab.llm import TIMEOUT_S, Model
 from spanlab.model import (
     Json,
     Message,
@@ -73,7 +73,7 @@ def prepare(
     target = Model.of(model) if model else _recorded_model(call)
     source = call.attributes.get(attributes.API)
     same_kind = source == target.api and (call.endpoint == target.host or not model or ":" not in model)
-    parameters, dropped = translate(prompt.parameters, source if same_kind else None, target.api)
+    parameters, dropped = target.translate(prompt.parameters, source if same_kind else None)
     if temperature is not None:
         parameters["temperature"] = temperature
     messages = prompt.messages if text is None else _with_question(prompt.messages, text)
@@ -137,7 +137,7 @@ def _warnings(call: Span, prompt: Prompt, dropped: list[str], target: Model) -> 
     if redacted := redaction_warning([prompt.system, genai_messages(prompt.messages), dict(prompt.parameters)]):
         yield redacted
     if dropped:
-        yield f"Left out, because {target.name} is called through an API that has no such thing: {', '.join(dropped)}."
+        yield f"Left out, because {target.name} does not take them: {', '.join(dropped)}."
     if "dropped attributes" in call.gaps:
         yield "The recording lost some attributes, so the request may lack part of the conversation."
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
+from spanlab.files import replacing
 from spanlab.model import Json, Trace
 from spanlab.model.comparison import Comparison
 from spanlab.model.report import GateResult, RunReport
@@ -27,10 +28,11 @@ class Result(Comparison):
         if failed := next((score for run in self.runs for score in run.scores if score.error is not None), None):
             unscored = counted(sum(variant.judge_errors for variant in self.variants), "run")
             return f"{unscored} could not be scored. {failed.name}: {failed.error}"
-        if any(run.score is not None and run.attempt.error is None for run in self.runs):
-            return None
-        crash = next((run.attempt.error for run in self.runs if run.attempt.error is not None), None)
-        return f"No run succeeded: {crash}" if crash else NOTHING_SCORED
+        crashes = {run.attempt.variant: run.attempt.error for run in self.runs if run.attempt.error is not None}
+        if not any(run.score is not None and run.attempt.error is None for run in self.runs):
+            return f"No run succeeded: {next(iter(crashes.values()))}" if crashes else NOTHING_SCORED
+        dead = (row.name for row in self.variants if 0 < row.errors == row.runs)
+        return next((f"No run of {name} succeeded: {crashes[name]}" for name in dead), None)
 
     @property
     def passed(self) -> bool:
@@ -44,7 +46,8 @@ class Result(Comparison):
         document = {one.name: getattr(self, one.name) for one in fields(Comparison) if one.name != "runs"}
         for name in ("variants", "contrasts", "gates"):
             document[name] = [asdict(row) for row in getattr(self, name)]
-        return document | {"passed": self.passed}
+        analyses = {name: list(suite.analyses) for name, suite in self.report.suites.items() if suite.analyses}
+        return document | {"analyses": analyses, "passed": self.passed}
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """One standalone page, which is also written to `path` if that is given."""
@@ -52,5 +55,6 @@ class Result(Comparison):
 
         page = comparison_page(self, self.traces, self.gates)
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8", errors="replace")
+            with replacing(Path(path)) as file:
+                file.write(page)
         return page

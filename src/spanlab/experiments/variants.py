@@ -14,7 +14,8 @@ from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.runner import Variant
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments.command import Command
-from spanlab.llm import TIMEOUT_S, AnyModel, Model, translate
+from spanlab.exporters.policy import current_redactor
+from spanlab.llm import TIMEOUT_S, AnyModel, Model
 from spanlab.model import Json, Message, Prompt, Text, UsageError
 from spanlab.wire import Reply, make_prompt, read_messages, read_parts, read_tools
 
@@ -25,7 +26,7 @@ Variants: TypeAlias = Mapping[str, AnyVariant] | Iterable[AnyVariant]
 def named(variants: Variants) -> dict[str, AnyVariant]:
     """A variant that is given twice is compared with itself, which shows how much of a gap is noise."""
     if isinstance(variants, Mapping):
-        return {str(name): variant for name, variant in variants.items()}
+        return distinct((str(name), variant) for name, variant in variants.items())
     given = [variants] if isinstance(variants, str | Command | PydanticModel) or callable(variants) else variants
     return distinct((_name_of(variant), variant) for variant in given)
 
@@ -33,7 +34,8 @@ def named(variants: Variants) -> dict[str, AnyVariant]:
 def distinct(variants: Iterable[tuple[str, AnyVariant]]) -> dict[str, AnyVariant]:
     seen: Counter[str] = Counter()
     found = {}
-    for name, variant in variants:
+    for given, variant in variants:
+        name = current_redactor().text(given)  # A command may have a key among its words.
         seen[name] += 1
         found[name if seen[name] == 1 else f"{name} #{seen[name]}"] = variant
     return found
@@ -81,7 +83,7 @@ def prompt_of(case: AnyCase, model: Model) -> Prompt:
         [*read_messages(before), *question, *read_messages(after)],
         around.get("system") or around.get("system_prompt"),
         read_tools(tools),
-        translate(parameters, None, model.api)[0],
+        model.translate(parameters)[0],
     )
 
 

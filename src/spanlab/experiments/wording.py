@@ -19,6 +19,8 @@ def verdict(contest: Contest, rows: Sequence[VariantResult], pairs: Sequence[Con
         return f"{leader.name} scores {leader.mean:.2f} (95% interval {low:.2f} to {high:.2f})."
     if unscored := [row.name for row in others if row.mean is None]:
         return f"Cannot tell: no run of {', '.join(unscored)} was scored."
+    if dead := [row.name for row in rows if row.errors == row.runs]:
+        return f"Cannot tell: every run of {', '.join(dead)} failed."
     against = {
         pair.against if pair.variant == leader.name else pair.variant: pair for pair in _with(leader.name, pairs)
     }

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pydantic_evals import Dataset
 
-from spanlab.exporters.dataset_files import dataset_format, replacing, write_yaml
+from spanlab.exporters.dataset_files import dataset_format, write_yaml
 from spanlab.exporters.dataset_rows import DatasetRow
+from spanlab.files import replacing
 
 
 class TraceDataset(Dataset[Any, Any, Any]):

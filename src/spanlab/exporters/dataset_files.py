@@ -3,14 +3,13 @@
 import functools
 import itertools
 import json
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 import yaml
 
+from spanlab.files import replacing
 from spanlab.model import Json, UsageError, as_text
 
 _TEXT = "tag:yaml.org,2002:str"
@@ -24,19 +23,6 @@ def dataset_format(path: Path) -> str:
     if (suffix := path.suffix.lower()) not in (".yaml", ".yml", ".json"):
         raise UsageError(f"Cannot tell which format {path} should have. End it in .yaml or .json.")
     return "json" if suffix == ".json" else "yaml"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_dataset(path: Path, name: str, cases: Iterable[Json]) -> None:

@@ -8,9 +8,9 @@ import click
 from spanlab.model import Score, as_text
 from spanlab.model.comparison import CallReplay, CallResult, Comparison, VariantResult
 from spanlab.model.printing import printable
-from spanlab.model.report import GateResult
+from spanlab.model.report import GateResult, RunReport
 from spanlab.reports.junit import TestCase, gate_cases, junit
-from spanlab.reports.markdown import escaped, gates_markdown, markdown_table
+from spanlab.reports.markdown import analyses_markdown, escaped, gates_markdown, markdown_table
 from spanlab.reports.run_words import score_text
 from spanlab.reports.runs import gate_lines
 from spanlab.reports.tables import write_csv, write_table
@@ -46,14 +46,15 @@ def write_variants_csv(file: TextIO, comparison: Comparison) -> None:
     write_csv(file, headings, rows)
 
 
-def comparison_markdown(comparison: Comparison, gates: Sequence[GateResult]) -> str:
+def comparison_markdown(comparison: Comparison, report: RunReport) -> str:
     details = [f"- {escaped(line)}" for line in _details(comparison, _CASES_SHOWN)][:_MOST_IN_MARKDOWN]
     blocks = [
         f"## spanlab {comparison.kind}",
         f"**{escaped(comparison.verdict)}**",
         markdown_table(*_table(comparison)),
         "\n".join(details),
-        gates_markdown(gates) if gates else "",
+        *analyses_markdown(report.suites),
+        gates_markdown(report.gates) if report.gates else "",
         escaped(_footer(comparison)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,9 +1,10 @@
 """Markdown for a pull request's comment or a job's summary."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from spanlab.model.report import GateResult, RunReport
+from spanlab.model.report import GateResult, RunReport, SuiteReport
+from spanlab.reports.analyses import analysis_tables
 from spanlab.reports.run_words import failure_text, pass_rate_text, remarks, score_text, trend_text, verdict_text
 from spanlab.reports.text import counted, one_line
 
@@ -37,12 +38,20 @@ def run_markdown(report: RunReport) -> str:
         blocks.append(f"{counted(len(metrics) - len(rows), 'more metric')} are in the JSON report.")
     blocks += [f"{escaped(name)} selected nothing." for name, suite in report.suites.items() if not suite.items]
     blocks += [escaped(line) + "." for line in (*remarks(report), trend_text(report)) if line]
+    blocks += analyses_markdown(report.suites)
     if report.gates:
         blocks.append(gates_markdown(report.gates))
     if failures := [(f"{s}/{name}", f.item, failure_text(f)) for s, name, m in metrics for f in m.failures[:5]]:
         table = markdown_table(("Metric", "Item", "Reason"), failures[:_MOST_FAILURES])
         blocks.append(f"<details><summary>The first failures</summary>\n\n{table}\n\n</details>")
     return "\n\n".join(blocks) + "\n"
+
+
+def analyses_markdown(suites: Mapping[str, SuiteReport]) -> Iterator[str]:
+    for table in analysis_tables(suites):
+        yield escaped(table.title)
+        if table.rows:
+            yield markdown_table(list(map(escaped, table.headings)), table.rows)
 
 
 def gates_markdown(gates: Iterable[GateResult]) -> str:

@@ -62,8 +62,7 @@ def uncorrected_text(one: Uncorrected) -> str:
 
 def remarks(report: RunReport) -> list[str]:
     """The lines under a run's table, without their full stops."""
-    notes = (note.removesuffix(".") for note in report.notes)
-    return [*map(corrected_text, report.corrected), *map(uncorrected_text, report.uncorrected), *notes]
+    return [*map(corrected_text, report.corrected), *map(uncorrected_text, report.uncorrected)]
 
 
 def trend_text(report: RunReport) -> str | None:

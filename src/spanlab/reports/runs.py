@@ -9,6 +9,7 @@ import click
 from spanlab.model import Json, Run, Score, iso_time
 from spanlab.model.report import CaseReport, Forecast, GateResult, RunReport, SuiteReport
 from spanlab.reports import run_words as words
+from spanlab.reports.analyses import write_analyses
 from spanlab.reports.tables import write_csv, write_json, write_table
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line
 from spanlab.store.totals import ScoreStats
@@ -45,6 +46,7 @@ def write_run(file: TextIO, report: RunReport, *, verbose: bool = False) -> None
     write_table(file, headings, rows, whole=[3])
     click.echo(file=file)
     _write_block(file, (line for suite in report.suites.items() for line in _notes(*suite, verbose=verbose)))
+    write_analyses(file, report.suites)
     _write_block(file, gate_lines(report.gates))
     for line in (*words.remarks(report), words.trend_text(report)):
         if line:

@@ -4,14 +4,16 @@ import bisect
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from spanlab.evals.judging.prompts import shortened
+from spanlab.evals.judging.transcript import conversation, reply_text, tool_results
 from spanlab.evals.rows import Row, read_rows
-from spanlab.model import Attempt, Json, NotFoundError, Score, SpanlabError, UsageError, as_text
+from spanlab.model import Attempt, Json, NotFoundError, Score, SpanlabError, Trace, UsageError, as_text
 from spanlab.store import Store
 
 ItemKey: TypeAlias = tuple[str | None, str | None]
@@ -45,6 +47,8 @@ class Exhibit(NamedTuple):
     id: str
     input: Json
     output: Json
+    context: str | None = None
+    """The conversation or the tool results, which the judge saw too."""
 
 
 def item_key(score: Score) -> ItemKey:
@@ -52,8 +56,9 @@ def item_key(score: Score) -> ItemKey:
 
 
 def by_item(scores: Iterable[Score]) -> dict[ItemKey, Score]:
-    """The latest for each item."""
-    return {item_key(score): score for score in sorted(scores, key=lambda score: score.created_ns)}
+    """The latest for each item, unless that is a label's withdrawal."""
+    latest = {item_key(score): score for score in sorted(scores, key=lambda score: score.created_ns)}
+    return {key: score for key, score in latest.items() if not score.skipped}
 
 
 def judged_scores(store: Store, run_id: str) -> dict[Metric, dict[ItemKey, Score]]:
@@ -113,15 +118,25 @@ class Labelling:
             raise UsageError(f"Choose one of the judges of run {run_id[:8]} with --metric: {names}.")
         return cls(store, run_id, chosen[0], metrics[chosen[0]])
 
+    def labels(self) -> dict[ItemKey, Score]:
+        """Those that answer this judge's question, from any run."""
+        asked = self.metric.suite, question_of(next(iter(self.judged.values())).evaluator)
+        given = self.store.scores(name=self.metric.name, source="human")
+        return by_item(label for label in given if (label.suite, question_of(label.evaluator)) == asked)
+
+    def withdrawals(self, path: Path | None) -> list[Score]:
+        """Scores that take back the labels of the items in a file, or all the labels."""
+        labels = self.labels()
+        keys = {item_key(self._find(row)) for row in read_rows(path, _COLUMNS, required=["id"])} if path else labels
+        return [
+            replace(labels[key], value=None, passed=None, reason=None, skipped=True, created_ns=time.time_ns())
+            for key in keys
+            if key in labels
+        ]
+
     def unlabelled(self) -> Iterator[tuple[Score, Exhibit]]:
         """In a random order that is the same each time, so that one sitting carries on from the last."""
-        question = question_of(next(iter(self.judged.values())).evaluator)
-        done = {
-            item_key(label)
-            for label in self.store.scores(name=self.metric.name, source="human")
-            if label.suite == self.metric.suite and question_of(label.evaluator) == question
-        }
-        keys = sorted(self.judged, key=str)
+        done, keys = self.labels(), sorted(self.judged, key=str)
         random.Random(self.run_id).shuffle(keys)
         for key in keys:
             if key not in done and (exhibit := self._exhibit(self.judged[key])):
@@ -190,18 +205,22 @@ class Labelling:
     def _attempts(self) -> Mapping[str | None, Attempt]:
         return {attempt.trace_id: attempt for attempt in self.store.attempts(self.run_id)}
 
+    @cached_property
+    def _trace(self) -> Callable[[str], Trace]:
+        return lru_cache(maxsize=8)(self.store.trace)
+
     def _exhibit(self, score: Score) -> Exhibit | None:
         """None when the item has been deleted. The word before its id stops a spreadsheet reading it as a number."""
         name = f"span:{score.span_id}" if score.span_id else f"trace:{score.trace_id}"
-        if attempt := self._attempts.get(score.trace_id):
-            return Exhibit(name, attempt.input, attempt.output)
+        found = self.store.spans_by_key([(score.trace_id or "", score.span_id)]) if score.span_id else []
+        if call := next((span for span in found if span.kind == "llm"), None):
+            said = reply_text(call.output, call.tool_calls)
+            return Exhibit(name, call.input, said, shortened(conversation(call, tools=True) or "") or None)
+        attempt = self._attempts.get(score.trace_id)
         try:
-            trace = self.store.trace(score.trace_id or "")
+            trace = self._trace(score.trace_id or "")
         except NotFoundError:
-            return None
-        if (span := trace.by_id.get(score.span_id or "")) is None:
-            return Exhibit(name, trace.input, trace.output)
-        calls = [{"calls": call.name, "arguments": call.arguments} for call in span.tool_calls]
-        return Exhibit(
-            name, span.input, [*filter(None, [span.output]), *calls] if calls else trace.subtree(span).output
-        )
+            return attempt and Exhibit(name, attempt.input, attempt.output)
+        run = trace.subtree(trace.by_id[score.span_id]) if score.span_id and score.span_id in trace.by_id else trace
+        shown = attempt or run
+        return Exhibit(name, shown.input, shown.output, shortened(tool_results(run) or "") or None)

@@ -16,6 +16,7 @@ from spanlab.evals.calibration.labels import (
     question_of,
     verdict_of,
 )
+from spanlab.evals.judging.prompts import PRESETS
 from spanlab.evals.rows import read_rows
 from spanlab.model import Score, SpanlabError, as_text
 from spanlab.model.calibration import Calibration, CorrectedRate, Disagreement
@@ -36,16 +37,21 @@ _COLUMNS = {
 def calibrate(store: Store, run_id: str) -> list[Calibration]:
     """One for each of the run's judges that has labels. Labels made for a judge that is gone give a stale one."""
     labels: dict[Metric, list[Score]] = defaultdict(list)
+    asked: dict[tuple[Metric, str | None], list[Score]] = defaultdict(list)
     for label in store.scores(source="human"):
         if labelled_run(label):
-            labels[Metric(label.suite, label.name)].append(label)
+            asked[Metric(label.suite, label.name), question_of(label.evaluator)].append(label)
+    for (metric, _), given in asked.items():
+        if standing := by_item(given):
+            labels[metric] += standing.values()
     if not labels:
         return []
     runs = _Runs(store)
     judged = runs[run_id]
     found = [_calibration(metric, run_id, runs, labels[metric]) for metric in judged if metric in labels]
-    unlabelled = {metric.suite for metric in judged if metric not in labels}
-    gone = [metric for metric in labels if metric not in judged and metric.suite in unlabelled]
+    # A judge is named for its rubric, so an edit looks like a new judge. A preset is another question, not an edit.
+    unlabelled = {metric.suite for metric in judged if metric not in labels and metric.name not in PRESETS}
+    gone = [m for m in labels if m not in judged and m.suite in unlabelled and m.name not in PRESETS]
     return found + [Calibration(metric.suite, metric.name, stale="rubric") for metric in gone]
 
 

@@ -1,28 +1,26 @@
 """Any evaluator or function, called one way, with whatever it returns or raises read as findings."""
 
-import dis
 import inspect
 import re
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
-from itertools import pairwise
 from numbers import Real
-from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_evals import evaluators as upstream
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, FunctionEvaluator
 
 from spanlab.evals.evaluators.bridge import SpanContext
+from spanlab.evals.evaluators.bytecode import dropped_check, only_asserts
 from spanlab.evals.evaluators.evaluator import AnyEvaluator, Metric, ScoringEvaluator, Skip, evaluator_name, metric
 from spanlab.evals.evaluators.fingerprint import fingerprint
 from spanlab.evals.evaluators.nested import Report, discarded, not_passed, verdict_of_report
+from spanlab.exporters.policy import current_redactor
 from spanlab.model import ConfigError, Score, SpanlabError, UsageError
 
 UPSTREAM_JUDGES = (upstream.LLMJudge, upstream.GEval, upstream.StructuredJudge)
-_ASSERTING = re.compile("assert|raises|fail|expect|verify|validate|ensure", re.IGNORECASE)
 
 
 class Finding(NamedTuple):
@@ -125,6 +123,11 @@ class Check:
             found = [self._without_result]
         elif type(result) is not bool and isinstance(result, Mapping):
             found = [self._one(str(name), value) for name, value in result.items()]
+        elif result is False and type(self.evaluator) is upstream.EqualsExpected:
+            # A key that is cut in two can no longer be found, so redact first.
+            wanted, actual = current_redactor().value([repr(ctx.expected_output), repr(ctx.output)])
+            reason = f"Expected {wanted[:300]}, but the output is {actual[:300]}"
+            found = [Finding(self.name, 0.0, False, reason=reason)]
         else:
             found = [self._one(self.name, result)]
         if reports and (ignored := discarded(reports)):
@@ -181,6 +184,8 @@ class Check:
         """No result is a pass from a function of assertions, and a forgotten `return` from any other."""
         if sys.flags.optimize:
             return Finding(self.name, error="It returned None, and python -O has removed its assertions.")
+        if dropped := dropped_check(self._call):
+            return Finding(self.name, error=f"It {dropped}")
         if only_asserts(self._call):
             return Finding(self.name, 1.0, True)
         advice = "Return a result, raise Skip, or annotate a function that only asserts with `-> None`."
@@ -191,25 +196,6 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, SpanlabError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
-def only_asserts(function: Any) -> bool:
-    """Whether returning nothing is how this function says that all is well."""
-    function = inspect.unwrap(getattr(function, "func", function))
-    function = function if inspect.isroutine(function) else type(function).__call__
-    if getattr(function, "__annotations__", {}).get("return", ...) in (None, "None"):
-        return True
-    if (code := getattr(function, "__code__", None)) is None or returns_values(code):
-        return False
-    raises = any(step.opname == "RAISE_VARARGS" for step in dis.get_instructions(code))
-    return raises or any(map(_ASSERTING.search, code.co_names))
-
-
-def returns_values(code: CodeType) -> bool:
-    steps = list(dis.get_instructions(code))
-    returned = [before for before, step in pairwise(steps) if step.opname == "RETURN_VALUE"]
-    returned += [step for step in steps if step.opname == "RETURN_CONST"]
-    return any("CONST" not in step.opname or step.argval is not None for step in returned)
 
 
 def _passes_on_absence(evaluator: object) -> bool:

@@ -53,7 +53,7 @@ def library_version(module: str) -> object:
 
 @functools.cache
 def _version(package: str) -> str:
-    return importlib.metadata.version("pydantic-ai-slim" if package == "pydantic_ai" else package)
+    return importlib.metadata.version("pydantic-ai-slim" if package == "pydantic_ai" else package.lstrip("_"))
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext
 
 from spanlab.evals.evaluators.bridge import trace_of
-from spanlab.evals.evaluators.checks import only_asserts
+from spanlab.evals.evaluators.bytecode import dropped_check, only_asserts
 from spanlab.evals.evaluators.evaluator import NOT_CAPTURED, CallEstimate, ScoringEvaluator, evaluator_name
 from spanlab.evals.expectations.base import CannotTell, Expectation, Unrun, compiled, truth_of, verdict
 from spanlab.evals.expectations.steps import text_problem
@@ -91,6 +91,8 @@ class expect_that(Unrun, ScoringEvaluator):
         return later(result) if inspect.isawaitable(result) else self._verdict(result, trace)
 
     def _verdict(self, result: object, trace: Trace) -> Score:
+        if result is None and (dropped := dropped_check(self.check)):
+            return Score("", error=f"The check {dropped}")
         try:
             holds = __debug__ and only_asserts(self.check) if result is None else truth_of(result)
         except UsageError as error:

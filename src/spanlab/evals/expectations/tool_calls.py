@@ -93,10 +93,12 @@ class expect_tool_calls(Expectation):
 
     def _options(self, wanted: list[_Wanted], uses: list[ToolUse]) -> list[list[int]]:
         """For each wanted call, the uses that fit it. Equal calls share one list, and plain values are looked up."""
-        alike: dict[str | None, list[int]] = defaultdict(list)
+        alike: dict[object, list[int]] = defaultdict(list)
         for index, use in enumerate(uses):
             alike[use.name].append(index)
             alike[_key(use.name, {} if use.arguments is None else use.arguments)].append(index)
+            for argument in _plain_arguments(use.arguments):
+                alike[use.name, argument].append(index)
         captured = all(use.arguments is not None for use in uses)
         found: dict[object, list[int]] = {}
         options = []
@@ -104,7 +106,10 @@ class expect_tool_calls(Expectation):
             is_open = want.arguments is None or self.arguments == "ignore"
             key = want.name if is_open else _key(*want)
             if (same := key or (want.name, id(want.arguments))) not in found:
-                candidates = alike[key if key and captured and self.arguments == "exact" else want.name]
+                narrower: list[object] = [(want.name, argument) for argument in _plain_arguments(want.arguments)]
+                narrower += [key] if key and self.arguments == "exact" else []
+                lists = [alike[one] for one in narrower if captured and not is_open]
+                candidates = min(lists, key=len, default=alike[want.name])
                 found[same] = [index for index in candidates if self._fits(want, uses[index])]
             options.append(found[same])
         return options
@@ -159,6 +164,11 @@ def _key(name: str, arguments: Json) -> str | None:
         return name + canonical(json.loads(json.dumps(arguments), parse_float=_number))
     except (TypeError, ValueError):
         return None
+
+
+def _plain_arguments(arguments: Json) -> list[tuple[str, str | float]]:
+    items = arguments.items() if isinstance(arguments, Mapping) else ()
+    return [(name, value) for name, value in items if type(value) in (str, int, float)]
 
 
 def _number(text: str) -> float:

@@ -1,6 +1,5 @@
 """What a judge is shown of a span, a trace or a task's run."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,8 @@ from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel._errors import SpanTreeRecordingError
 
 from spanlab.evals.evaluators.bridge import SpanContext, trace_of
-from spanlab.model import Media, Message, Span, ToolCall, ToolResult, Trace, as_text
+from spanlab.evals.judging.transcript import conversation, reply_text, tool_results
+from spanlab.model import as_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,50 +33,10 @@ def evidence_of(ctx: EvaluatorContext, *, tools: bool) -> Evidence:
         # A model call holds its whole history, so its score need not wait for, or depend on, the rest of the trace.
         call = ctx.span
         output = reply_text(ctx.output, call.tool_calls) if call.tool_calls else ctx.output
-        return Evidence(output, ctx.inputs, ctx.expected_output, _conversation(call, tools=tools))
+        return Evidence(output, ctx.inputs, ctx.expected_output, conversation(call, tools=tools))
     output = ctx.output
     try:
         results = tool_results(trace_of(ctx)) if tools else None
     except SpanTreeRecordingError:  # `Dataset.evaluate` with no TracerProvider records no spans.
         results = None
     return Evidence(output, ctx.inputs, ctx.expected_output, tool_results=results)
-
-
-def tool_results(trace: Trace) -> str | None:
-    """What the run's tools and retrievers returned or, if they have no spans, what its last model call was told."""
-    lines = [
-        f"{step.step}({as_text(step.input)}) "
-        + (f"failed: {step.error}" if step.error is not None else f"returned: {as_text(step.output)}")
-        for step in trace.steps
-        if step.kind in ("tool", "retrieval", "memory") and step is not trace.root
-    ]
-    if not lines and trace.model_calls:
-        lines = list(_lines(filter(_is_tool_use, trace.model_calls[-1].messages)))
-    return "\n".join(lines) or None
-
-
-def reply_text(text: str | None, calls: Iterable[ToolCall]) -> str:
-    """A model's turn, whose tool calls are as much its output as its words."""
-    return "\n".join(filter(None, [text, *(f"calls {call.name}({as_text(call.arguments)})" for call in calls)]))
-
-
-def _conversation(call: Span, *, tools: bool) -> str | None:
-    """The system text and the history, when there is more to them than the input."""
-    history = [message for message in call.messages if tools or not _is_tool_use(message)]
-    system = [f"system: {call.system}"] if call.system else []
-    return "\n".join([*system, *_lines(history if len(history) > 1 else ())]) or None
-
-
-def _is_tool_use(message: Message) -> bool:
-    return any(isinstance(part, ToolCall | ToolResult) for part in message.parts)
-
-
-def _lines(messages: Iterable[Message]) -> Iterator[str]:
-    for message in messages:
-        for part in message.parts:
-            if isinstance(part, ToolResult):
-                yield f"tool returned: {as_text(part.result)}"
-            elif isinstance(part, Media):
-                yield f"{message.role}: [{part.modality}]"
-        if text := reply_text(message.text, message.tool_calls):
-            yield f"{message.role}: {text}"

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,11 +15,12 @@ from spanlab.evals.evaluators.evaluator import ScoringEvaluator
 from spanlab.evals.evaluators.loop import in_background
 from spanlab.evals.judging import prompts
 from spanlab.evals.judging.calls import call_model, keep_judge_trace, links_to
-from spanlab.evals.judging.evidence import Evidence, evidence_of, shown, tool_results
+from spanlab.evals.judging.evidence import Evidence, evidence_of, shown
 from spanlab.evals.judging.reading import Scale, read_verdict
+from spanlab.evals.judging.transcript import tool_results
 from spanlab.evals.judging.verdict import Verdict, Vote, count_votes, total_usage
 from spanlab.exporters.policy import current_redactor
-from spanlab.llm import TIMEOUT_S, AnyModel, Model, ModelError, judge_name, translate
+from spanlab.llm import TIMEOUT_S, AnyModel, Model, ModelError, judge_name
 from spanlab.model import Prompt, Score, Span, SpanlabError, Trace, Usage, UsageError
 from spanlab.model.trace import sum_known
 from spanlab.pricing import Prices
@@ -65,6 +67,9 @@ class Judge(ScoringEvaluator):
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, str) or not self.criterion.strip():
             raise UsageError(f"A judge needs a criterion: a sentence, or one of {', '.join(prompts.PRESETS)}.")
+        close = get_close_matches(self.criterion, prompts.PRESETS, 1, 0.9)
+        if close and not prompts.preset_name(self.criterion):
+            raise UsageError(f"{self.criterion!r} is no preset. Did you mean {close[0]}? A rubric is a sentence.")
         low, high = self.scale if isinstance(self.scale, Sequence) else (0, self.scale)
         if not low < high:
             raise UsageError(f"A judge's scale must run from a lower number to a higher one, not {low} to {high}.")
@@ -204,7 +209,7 @@ class Judge(ScoringEvaluator):
         question, material = prompt.messages, prompt.messages[0].text or ""
         vote = Vote(model.name)
         if prompt.parameters:
-            prompt = replace(prompt, parameters=translate(prompt.parameters, None, model.api)[0])
+            prompt = replace(prompt, parameters=model.translate(prompt.parameters)[0])
         try:
             while vote.score is None and len(replies) <= _RETRIES:
                 replies.append(reply := await call_model(model, prompt, self.timeout))

@@ -1,6 +1,7 @@
 """Everything that is said to a judge."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 
 from spanlab.evals.judging.reading import Scale
@@ -54,6 +55,7 @@ REMINDER = "That answer held no usable score. {answer_format}"
 MAX_CONTEXT_CHARACTERS = 100_000
 """For each section around the output. The output itself is never shortened, since the fault may be anywhere in it."""
 _QUOTED_BACK = 1000
+_ENCODED = re.compile(r"(?<![\w+/-])[\w+/-]{10000,}=*", re.ASCII)
 
 
 def preset_name(criterion: str) -> str | None:
@@ -65,7 +67,7 @@ def judge_prompt(rubric: str, scale: Scale, sections: Mapping[str, str]) -> Prom
     # The material cannot close a tag that is named after its own hash.
     mark = hashlib.sha256("".join(sections.values()).encode()).hexdigest()[:8]
     material = "\n\n".join(
-        f"<{name}-{mark}>\n{text if name == 'output' else _shortened(text)}\n</{name}-{mark}>"
+        f"<{name}-{mark}>\n{text if name == 'output' else shortened(text)}\n</{name}-{mark}>"
         for name, text in sections.items()
     )
     return Prompt(INSTRUCTIONS.format(rubric=rubric, answer_format=_answer_format(scale)), (said("user", material),))
@@ -85,7 +87,9 @@ def _answer_format(scale: Scale) -> str:
     return ANSWER_FORMAT.format(low=scale.low, high=scale.high)
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
+    """An image's base64 tells a reader nothing, and would crowd out the words around it."""
+    text = _ENCODED.sub(lambda data: f"[{len(data[0]):,} characters of encoded data]", text)
     if (excess := len(text) - MAX_CONTEXT_CHARACTERS) <= 0:
         return text
     half = MAX_CONTEXT_CHARACTERS // 2

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from spanlab.evals.results.budget import figures_of
 from spanlab.evals.rows import parse_json, read_text
-from spanlab.exporters.dataset_files import replacing
+from spanlab.files import replacing
 from spanlab.model import NotFoundError, SpanlabError, UsageError
 from spanlab.model.report import Change
 from spanlab.stats import Difference, case_differences, paired_test, regression_test, unpaired_test

@@ -47,6 +47,8 @@ class Gates:
         """
         advice = "Give each an @case, or move it to a file for pytest"
         unrun = [GateResult("not run", False, f"no @case on {_some(self.unrun)}. {advice}")] if self.unrun else []
+        errors = (error for tally in tallies.values() if tally.analyst for error in tally.analyst.analysed.errors)
+        unrun += [GateResult("report evaluator", False, error) for error in errors]
         if not self:
             return tuple(unrun)
         figures = figures_of(list(tallies.values()), ledger)

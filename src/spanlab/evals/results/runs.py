@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from spanlab.evals.calibration.measuring import with_corrections
 from spanlab.evals.results.baseline import Snapshot
 from spanlab.evals.results.gates import Gates, failed_tests
 from spanlab.evals.results.tally import Ledger, Tally, mean_known
-from spanlab.exporters.dataset_files import replacing
+from spanlab.files import replacing
 from spanlab.model import Run, iso_time
 from spanlab.model.report import Outcome, RunReport, Trend
 from spanlab.model.trace import sum_known
@@ -36,9 +36,7 @@ class RunLog:
         if self.store:
             self.store.save_run(Run(self.run_id, self.kind, self.started_ns))
 
-    def finish(
-        self, tallies: Mapping[str, Tally], gates: Gates, ledger: Ledger | None = None, notes: Sequence[str] = ()
-    ) -> RunReport:
+    def finish(self, tallies: Mapping[str, Tally], gates: Gates, ledger: Ledger | None = None) -> RunReport:
         suites = {name: tally.report() for name, tally in tallies.items()}
         snapshot = Snapshot.of(tallies, self.run_id)
         report = RunReport(
@@ -53,7 +51,6 @@ class RunLog:
             trend=self._trend(snapshot),
             gates=(*gates.check(tallies, ledger=ledger), *(() if gates.require_all_pass else failed_tests(tallies))),
             suites=suites,
-            notes=tuple(dict.fromkeys(notes)),
         )
         report = with_corrections(report, self.store) if self.store else report
         held = all(gate.passed for gate in report.gates)

@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from spanlab.evals.evaluators.evaluator import JUDGE_OFF, NOT_CAPTURED
 from spanlab.evals.running.items import Item, Scored, Spend
 from spanlab.model import Attempt, Score, as_text
 from spanlab.model.report import CaseReport, Failure, MetricReport, SuiteReport
 from spanlab.stats import Estimate, RunningMean, estimate_mean, wilson
+
+if TYPE_CHECKING:
+    from spanlab.evals.results.analyses import Analyst
 
 MOST_FAILURES = 20
 _MOST_LABELS = 50
@@ -92,9 +95,9 @@ class MetricTally:
 
 
 class Tally:
-    def __init__(self, rules: Mapping[str, CaseRule] | None = None) -> None:
+    def __init__(self, rules: Mapping[str, CaseRule] | None = None, analyst: "Analyst | None" = None) -> None:
         """`rules` also gives the order in which cases are reported."""
-        self.rules = rules or {}
+        self.rules, self.analyst = rules or {}, analyst
         self.items = self.cached = 0
         self.decided = 0
         """Items that got a value or an error."""
@@ -112,12 +115,15 @@ class Tally:
     def add(self, scored: Scored) -> None:
         if (attempt := scored.item.attempt) is not None:
             self.add_attempt(attempt, scored.scores)
+            if self.analyst and not self.rules.get(attempt.case, CaseRule()).is_test:
+                self.analyst.add(scored)
         else:
             self._add(scored.scores, scored.spend, lambda score: _stored_failure(score, scored.item))
 
     def add_attempt(self, attempt: Attempt, scores: Sequence[Score]) -> None:
         self._add(scores, Spend.of_attempt(attempt), lambda s: _failure(s, attempt.case, attempt.input, attempt.output))
-        brief = Attempt("", "", "", error=attempt.error, trace_id=attempt.trace_id, duration_ms=attempt.duration_ms)
+        output = as_text(attempt.output)[:_EXCERPT] if any(map(_is_bad, scores)) else None
+        brief = Attempt("", "", "", 0, None, output, attempt.error, attempt.trace_id, attempt.duration_ms)
         self._runs.setdefault(attempt.case, []).append((brief, scores))
 
     def _add(self, scores: Sequence[Score], spend: Spend, failure: Callable[[Score], Failure]) -> None:
@@ -179,9 +185,9 @@ class Tally:
     def report(self) -> SuiteReport:
         metrics = {name: metric.report() for name, metric in self.metrics.items()}
         crashes = sum(attempt.error is not None for runs in self._runs.values() for attempt, _ in runs)
-        return SuiteReport(
-            self.items, mean_known(m.score for m in metrics.values()), metrics, crashes, tuple(self.cases())
-        )
+        score = mean_known(metric.score for metric in metrics.values())
+        analyses = self.analyst.analysed.analyses if self.analyst else ()
+        return SuiteReport(self.items, score, metrics, crashes, tuple(self.cases()), analyses)
 
 
 class Ledger:
@@ -247,7 +253,8 @@ def _case(name: str, runs: Sequence[tuple[Attempt, Sequence[Score]]], rule: Case
         reasons = [shown.error]
     else:
         telling = [s for s in scores if _is_bad(s)] or [s for s in scores if s.source == "judge" or s.skipped]
-        reasons = [f"{s.name}: {s.error or s.reason or 'failed'}" for s in telling if _is_bad(s) or s.reason]
+        failed = f"failed on {shown.output!r}" if shown.output else "failed"
+        reasons = [f"{s.name}: {s.error or s.reason or failed}" for s in telling if _is_bad(s) or s.reason]
     return CaseReport(
         name=name,
         passed=None if set(verdicts) == {None} else passes >= required,

@@ -71,7 +71,7 @@ class AttemptItem(Item):
 
     def __init__(self, job: Job, attempt: Attempt, trace: Callable[[], Trace], output: Any, noted: TaskRun) -> None:
         self.job, self.attempt, self.trace_id, self.span_id = job, attempt, attempt.trace_id or "", None
-        self._trace, self._output, self._noted = trace, output, noted
+        self._trace, self.output, self.noted = trace, output, noted
 
     @property
     def subject(self) -> Trace:
@@ -81,7 +81,7 @@ class AttemptItem(Item):
     def key(self) -> str | None:
         """The same answer to the same case has the same verdict."""
         case = self.job.case
-        facts = [case.inputs, case.expected_output, case.metadata, self._output, self.job.name]
+        facts = [case.inputs, case.expected_output, case.metadata, self.output, self.job.name]
         content = self.judged and digest(facts, reads_named=True)
         return f"answer:{content}" if content and self.attempt.error is None else None
 
@@ -98,9 +98,9 @@ class AttemptItem(Item):
         return check.uses_judge and not check.settings.judge and check.cache_key is not None
 
     def context(self) -> SpanContext:
-        ctx = with_case(context_of(self.subject), self.job.case, self.job.name, self._output)
-        if self._noted.attributes or self._noted.metrics:
-            vars(ctx).update(attributes=self._noted.attributes, metrics=ctx.metrics | self._noted.metrics)
+        ctx = with_case(context_of(self.subject), self.job.case, self.job.name, self.output)
+        if self.noted.attributes or self.noted.metrics:
+            vars(ctx).update(attributes=self.noted.attributes, metrics=ctx.metrics | self.noted.metrics)
         return ctx
 
 

@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from spanlab.evals.evaluators.evaluator import evaluator_name
 
 if TYPE_CHECKING:
-    from pydantic_evals import Dataset
-
     from spanlab.evals.suites.suite import Suite
 
 
@@ -31,9 +29,3 @@ def tests_without_case(module: ModuleType, suites: Sequence["Suite"]) -> Iterato
             yield name
         elif inspect.isclass(value) and is_test(name, value, "Test"):
             yield from (f"{name}.{method}" for method, one in vars(value).items() if is_test(method, one, "test_"))
-
-
-def report_evaluator_notes(dataset: "Dataset[Any, Any, Any]") -> list[str]:
-    if not (names := ", ".join(type(one).__name__ for one in dataset.report_evaluators)):
-        return []
-    return [f"The report evaluators of {dataset.name} were not run: {names}. Only `Dataset.evaluate` runs them."]

@@ -2,25 +2,25 @@
 
 import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from pydantic_evals import Case, Dataset
-from pydantic_evals.evaluators import EqualsExpected, Evaluator, EvaluatorContext
+from pydantic_evals.evaluators import EqualsExpected, Evaluator, EvaluatorContext, ReportEvaluator
 from pydantic_evals.otel.span_tree import SpanTree
 
 from spanlab.evals.datasets import load_dataset
 from spanlab.evals.evaluators.checks import Check
 from spanlab.evals.evaluators.evaluator import AnyEvaluator, Skip
-from spanlab.evals.results.tally import CaseRule
+from spanlab.evals.results.analyses import analyst_for
+from spanlab.evals.results.tally import CaseRule, Tally
 from spanlab.evals.running.items import Item, Scored, stored_batches
 from spanlab.evals.running.own_runs import without_experiments
 from spanlab.evals.running.runner import Job, Runner, Variant, case_names
 from spanlab.evals.running.scorer import Offload, Scorer, Scoring
 from spanlab.evals.running.tasks import AnyCase
-from spanlab.evals.suites.left_out import report_evaluator_notes
 from spanlab.evals.suites.suite import Suite, Test
 from spanlab.model import ConfigError
 from spanlab.model.report import Forecast
@@ -59,8 +59,7 @@ class StoredPlan:
     limit: int | None = None
     batch_size: int | None = None
     offload: Offload | None = None
-    rules: Mapping[str, CaseRule] | None = None
-    notes: Sequence[str] = ()
+    tally: Tally = field(default_factory=Tally, init=False)
 
     def __post_init__(self) -> None:
         self.selection = without_experiments(self.selection)
@@ -125,18 +124,18 @@ class TaskPlan:
             tests = [test if test.case.evaluators else _against_expected(test, suite) for test in tests]
         scoring = replace(scoring, suite=suite.name, concurrency=suite.concurrency or scoring.concurrency)
         self.name = suite.name
-        self.notes = report_evaluator_notes(dataset)
         self._runner = Runner(evaluators, scoring, timeout=suite.timeout)
         self._variant = Variant(suite.name, suite.task, tags=words(suite.tags))
         self._cases: list[tuple[str, AnyCase, int]] = []
-        self.rules: dict[str, CaseRule] = {}
+        rules: dict[str, CaseRule] = {}
         self.scorer = self._runner.scorer
         self.checks = list(self.scorer.checks)
         for name, test in zip(case_names(test.case for test in tests), tests, strict=True):
             self._cases.append((name, test.case, test.repeat or suite.repeat))
             required = test.require or (None if test.repeat else suite.require)
-            self.rules[name] = CaseRule(required, is_test=test.place is not None)
+            rules[name] = CaseRule(required, is_test=test.place is not None)
             self.checks += self._runner.checks_of(name, test.case)
+        self.tally = Tally(rules, analyst_for(suite.name, dataset, repeated=suite.repeat > 1))
 
     def size(self) -> int:
         return sum(repeats for _, _, repeats in self._cases)
@@ -202,7 +201,8 @@ def _dataset_of(suite: Suite, metrics: Mapping[str, Any]) -> Dataset[Any, Any, A
     beside = suite.file.parent / Path(given).expanduser()
     if (path := next((one for one in (beside, Path(given)) if one.exists()), None)) is None:
         raise ConfigError(f"The dataset of {suite.name}, {beside}, does not exist.")
-    own = [v for v in metrics.values() if isinstance(v, type) and issubclass(v, Evaluator) and not _is_stock(v)]
+    kinds = [v for v in metrics.values() if isinstance(v, type) and issubclass(v, Evaluator | ReportEvaluator)]
+    own = [kind for kind in kinds if not _is_stock(kind)]
     return load_dataset(path, custom_evaluator_types=own)
 
 

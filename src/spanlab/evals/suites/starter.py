@@ -7,6 +7,7 @@ from pathlib import Path
 
 from spanlab.config import find_store, is_url, load_config
 from spanlab.config.files import config_in
+from spanlab.files import replacing
 from spanlab.llm.names import suggested_judge
 
 _CONFIGURATION = """\
@@ -61,7 +62,8 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
         existing = folder / "spanlab.toml"
         judge = judge or os.environ.get("SPANLAB_JUDGE") or suggested_judge()
         line = f"judge = {_quoted(judge)}" if judge else '# judge = "openai:gpt-5-mini"'
-        existing.write_text(_CONFIGURATION.format(judge=line), encoding="utf-8")
+        with replacing(existing) as file:
+            file.write(_CONFIGURATION.format(judge=line))
         yield "Wrote spanlab.toml" + (f", with {judge} as the judge" if judge else ". Name a judge in it to use one.")
     config = load_config(existing)
     suites = config.resolve(config.suites_path)
@@ -69,8 +71,8 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
     if starter.exists() and not (force and starter != suites):
         yield f"Kept {os.path.relpath(starter, folder)}"
     else:
-        starter.parent.mkdir(parents=True, exist_ok=True)
-        starter.write_text(_SUITE, encoding="utf-8")
+        with replacing(starter) as file:
+            file.write(_SUITE)
         yield f"Wrote {os.path.relpath(starter, folder)}"
     if (store := find_store()) != store_before and not is_url(store_before) and Path(store_before).exists():
         yield f"This project's store is now {store}. Earlier spans stay in {store_before}; `spanlab copy` brings them."

@@ -1,13 +1,11 @@
 """Suites, and the cases that are written as functions."""
 
-import dis
 import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +13,7 @@ from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected, EvaluatorContext, FunctionEvaluator
 
 from spanlab.evals.evaluators.bridge import trace_of
-from spanlab.evals.evaluators.checks import returns_values
+from spanlab.evals.evaluators.bytecode import dropped_check, is_empty, returns_values
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.judging.judge import Judge
 from spanlab.evals.running.tasks import AnyCase
@@ -139,7 +137,7 @@ def case(
             checks.append(EqualsExpected())
         assertions = _assertions(function)
         # An empty body checks nothing, so it must not add a pass of its own.
-        if not _is_empty(function):
+        if not is_empty(function):
             checks.insert(0, FunctionEvaluator(assertions, evaluation_name="assertions"))
         made = Case(name=title, inputs=input, expected_output=expected, metadata=metadata, evaluators=checks)
         suite.tests.append(Test(made, repeat, require, (caller.f_code.co_filename, caller.f_lineno)))
@@ -159,29 +157,14 @@ _BY_NAME: dict[str, Callable[[EvaluatorContext], Any]] = {
 }
 
 
-_COMPARISONS = frozenset({"COMPARE_OP", "CONTAINS_OP", "IS_OP"})
-_DOES_SOMETHING = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "RAISE", "IMPORT", "YIELD")
-
-
-def _is_empty(function: Callable[..., Any]) -> bool:
-    """Under `python -O` a body of assertions looks empty, and must still give its error."""
-    code = function.__code__ if inspect.isfunction(function) else None
-    if code is None or sys.flags.optimize or returns_values(code):
-        return False
-    return not any(step.opname.startswith(_DOES_SOMETHING) for step in dis.get_instructions(code))
-
-
 def _assertions(function: Callable[..., Any]) -> Callable[[EvaluatorContext], Any]:
     parameters = inspect.signature(function).parameters.values()
     wanted = [one.name for one in parameters if one.name in _BY_NAME or one.default is one.empty]
     if len(others := [name for name in wanted if name not in _BY_NAME]) > 1:
         known = ", ".join(_BY_NAME)
         raise UsageError(f"{function.__name__} cannot be given {others[1]}. It gets the output, and any of {known}.")
-    for step, following in pairwise(dis.get_instructions(inspect.unwrap(function))):
-        if step.opname in _COMPARISONS and following.opname == "POP_TOP":
-            raise UsageError(f"{function.__name__} makes a comparison and ignores it. Put `assert` before it.")
-        if (step.opname, step.argval, following.opname) == ("LOAD_ATTR", "passed", "POP_TOP"):
-            raise UsageError(f"{function.__name__} reads `.passed` and ignores it. Put `assert` before it.")
+    if dropped := dropped_check(function):
+        raise UsageError(f"{function.__name__} {dropped}")
 
     def assertions(ctx: EvaluatorContext) -> Any:
         return function(**{name: _BY_NAME[name](ctx) if name in _BY_NAME else ctx.output for name in wanted})

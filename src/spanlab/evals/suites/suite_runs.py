@@ -11,7 +11,7 @@ from typing import TypeAlias
 from spanlab.config import load_config
 from spanlab.evals.results.gates import Gates
 from spanlab.evals.results.runs import RunLog
-from spanlab.evals.results.tally import Ledger, Tally
+from spanlab.evals.results.tally import Ledger
 from spanlab.evals.running.items import Scored
 from spanlab.evals.running.scorer import Scoring
 from spanlab.evals.suites.loading import Loaded
@@ -75,15 +75,15 @@ def run_plans(plans: Sequence[Plan], log: RunLog, gates: Gates, watch: Watch) ->
     for plan in plans:
         plan.scorer.prepare(plan.checks)
     log.begin()
-    tallies = {plan.name: Tally(plan.rules) for plan in plans}
+    tallies = {plan.name: plan.tally for plan in plans}
     ledger = Ledger() if gates.limits_totals else None
     for plan in plans:
         with closing(plan.run()) as results, closing(watch(plan, results)) as watched:
             for scored in watched:
-                tallies[plan.name].add(scored)
+                plan.tally.add(scored)
                 if ledger:
                     ledger.add(scored)
-    return log.finish(tallies, gates, ledger, [note for plan in plans for note in plan.notes])
+    return log.finish(tallies, gates, ledger)
 
 
 def _chosen(suites: Sequence[Suite], choices: Choices) -> list[Suite]:

@@ -1,0 +1,47 @@
+"""Each of these has a leader that the evidence does not support."""
+
+import json
+
+from pydantic_evals import Case
+
+import spanlab
+
+VARIANTS = {"old": str.lower, "new": str.upper}
+
+
+def shouts(ctx):
+    return ctx.output.isupper()
+
+
+def test_cases_that_ask_the_same_are_repeats():
+    cases = [Case(inputs=text, metadata={"span_id": n}) for n, text in enumerate("abc" * 7)]
+    result = spanlab.compare(cases, VARIANTS, evaluators=shouts)
+    assert (result.winner, result.leader, result.cases, result.runs_made) == (None, "new", 21, 42)
+    assert result.notes[0].startswith("The 21 cases ask 3 things.")
+    with_history = [Case(inputs="yes", metadata={"history": [n]}) for n in range(21)]
+    assert spanlab.compare(with_history, VARIANTS, evaluators=shouts).winner == "new"
+
+
+def test_unscored_runs_that_could_undo_a_lead_name_no_winner():
+    def compared(broken):
+        variants = {
+            "old": lambda n: json.dumps(n < broken),
+            "new": lambda n: "{" if n < broken else "true",
+        }
+        return spanlab.compare(range(30), variants, evaluators=lambda ctx: json.loads(ctx.output))
+
+    assert compared(1).winner == "new"
+    result = compared(22)
+    assert (result.winner, result.contrasts[0].outcome, result.passed) == (None, "cannot tell", False)
+    assert result.verdict.endswith("but the runs that went unscored could undo that.")
+
+
+def test_a_variant_that_never_answered_has_not_lost():
+    result = spanlab.compare(list("abcdefghijkl"), {"up": str.upper, "down": lambda text: 1 / 0}, evaluators=shouts)
+    assert (result.winner, result.verdict, result.passed) == (None, "Cannot tell: every run of down failed.", False)
+
+
+def test_a_key_in_a_variants_name_is_redacted():
+    key = "sk-proj-" + "a1B2" * 12
+    result = spanlab.compare("a", {f"agent --key {key}": str.upper}, evaluators=shouts)
+    assert key not in json.dumps(result.as_json()) + result.to_html()
