@@ -2,15 +2,16 @@
 
 import json
 import statistics
-import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE
 
-from benchmarks.harness import report, scratch
+from benchmarks.harness import report, running, scratch
 from tests.support.components import python_with
 from tests.support.provider import Provider, Turn
 
-ITEMS, CONCURRENCY, ROUNDS = 500, 16, 3
+ITEMS, CONCURRENCY, ROUNDS = 500, 16, 5
 REASON = "The answer says where the order is."
 
 
@@ -30,16 +31,21 @@ def main():
         "pydantic-evals": sys.executable,
         "phoenix-evals": python_with("phoenix-evals", "arize-phoenix-evals", "openai", spanlab=False),
     }
-    with Provider(default=answer) as provider, scratch() as (folder, environment):
+    with Provider(default=answer) as provider, scratch() as (folder, environment), ExitStack() as stack:
+        script = Path(__file__).with_name("judging_worker.py")
+        options = {"cwd": folder, "env": environment | provider.environment, "stdin": PIPE, "stdout": PIPE}
+        # The workers stay alive, so that their rounds follow each other within seconds and meet the same machine.
+        workers = {
+            library: stack.enter_context(running([python, script, library, ITEMS, CONCURRENCY], stderr=None, **options))
+            for library, python in pythons.items()
+        }
 
-        def measure(library):
-            command = [pythons[library], Path(__file__).with_name("judging_worker.py"), library, ITEMS, CONCURRENCY]
-            printed = subprocess.check_output(
-                list(map(str, command)), cwd=folder, env=environment | provider.environment
-            )
-            return json.loads(printed.splitlines()[-1])
+        def measure(worker):
+            worker.stdin.write(b"\n")
+            worker.stdin.flush()
+            return json.loads(worker.stdout.readline())
 
-        rounds = [{library: measure(library) for library in pythons} for _ in range(ROUNDS)]
+        _warming_up, *rounds = [{name: measure(worker) for name, worker in workers.items()} for _ in range(1 + ROUNDS)]
     cpu, rate = (
         {library: statistics.median(one[library][figure] for one in rounds) for library in pythons}
         for figure in ("cpu_ms", "items_per_s")

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import sys
 import time
 
@@ -26,7 +25,7 @@ def with_spanlab(pairs, concurrency):
     with spanlab.capture() as captured:
         for question in answers:
             spanlab.llm(lambda prompt: answers[prompt])(question)
-    store = spanlab.open_store(f"judging-{os.getpid()}-{len(pairs)}.db")
+    store = spanlab.open_store(f"judging-{time.time_ns()}.db")
     store.add(captured.batch)
     judge = Judge(CRITERION, model=MODEL, concurrency=concurrency)
     return lambda: sum(score.passed for score in spanlab.score(store.spans(kind="llm"), [judge]).scores)
@@ -70,15 +69,16 @@ def with_phoenix_evals(pairs, concurrency):
 
 
 def main():
+    """One round for each line of standard input."""
     library, count, concurrency = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     prepare = globals()["with_" + library.replace("-", "_")]
-    prepare(items(20), concurrency)()
-    run = prepare(items(count), concurrency)
-    cpu, wall = time.process_time(), time.perf_counter()
-    passed = run()
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    assert passed == count, f"{library} passed {passed} of {count} items"
-    print(json.dumps({"cpu_ms": cpu / count * 1000, "items_per_s": count / wall}))
+    for _ in sys.stdin:
+        run = prepare(items(count), concurrency)
+        cpu, wall = time.process_time(), time.perf_counter()
+        passed = run()
+        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+        assert passed == count, f"{library} passed {passed} of {count} items"
+        print(json.dumps({"cpu_ms": cpu / count * 1000, "items_per_s": count / wall}), flush=True)
 
 
 if __name__ == "__main__":

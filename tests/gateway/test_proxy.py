@@ -178,6 +178,9 @@ def test_the_gateways_own_token_is_required_and_goes_no_further(provider):
             200,
             200,
         ]
+        with pytest.raises(openai.AuthenticationError) as refused:
+            through(gateway, provider, "chat").create(**arguments("chat"))
+    assert refused.value.body["message"].startswith("A token is required")
     assert [request.headers.get("authorization") for request in provider.requests] == [None, "Bearer key"]
     assert "hush" not in repr(provider.requests)
 

@@ -169,6 +169,12 @@ def test_no_key_is_needed_and_none_is_left_behind(provider):
     assert "OPENAI_API_KEY" not in os.environ
 
 
+def test_offline_lends_keys_and_sends_nothing(provider):
+    with spanlab.offline(), pytest.raises(SpanlabError, match=r"/v1/responses under spanlab\.offline"):
+        openai.OpenAI(base_url=provider.url).responses.create(model="m", input="Hello")
+    assert "OPENAI_API_KEY" not in os.environ
+
+
 def test_model_errors_are_raised_again(provider):
     def run(provider):
         with pytest.raises(openai.RateLimitError, match="Slow down"):
@@ -329,13 +335,28 @@ def test_other_frameworks_trace_files(name):
     assert [step.title.split()[0] for step in steps] == ["model", "tool", "model", "tool", "model"]
 
 
+def test_a_trace_file_that_holds_the_mark_is_not_written_over(monkeypatch):
+    @spanlab.tool
+    def spanlab_recording():
+        return 1
+
+    with spanlab.capture() as captured:
+        spanlab_recording()
+    before = to_otlp_json(captured.batch)
+    Path("trace.json").write_bytes(before)
+    monkeypatch.setenv("SPANLAB_RECORD", "1")
+    with spanlab.recorded("trace.json"):
+        spanlab_recording()
+    assert Path("trace.json").read_bytes() == before
+
+
 HEADER = json.dumps({"spanlab_recording": 1}) + "\n"
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"spanlab_recording": 2}', "format 2; upgrade spanlab"),
+        ('{"spanlab_recording": 2, "name": ["a list"]}', "format 2; upgrade spanlab"),
         (HEADER, "has no steps"),
         (HEADER + '{"step": 1, "tool"', "line 2: it is not a JSON object"),
         (HEADER + '{"step": 1, "tool": "a", "reslt": 1}', "line 2: reslt"),

@@ -129,7 +129,7 @@ def test_one_conversation_reads_the_same_and_is_written_back_in_every_api(api):
 
 def test_the_conventions_json_reads_back():
     extra = Message("assistant", (Reasoning("Hm.", "sig"), OtherPart("web_search_call", {"type": "web_search_call"})))
-    messages = (*PROMPT.messages, extra, Message("user", (Media("file", uri="https://example.com/a.pdf"),)))
+    messages = (*PROMPT.messages, extra, Message("user", (Media("document", uri="https://example.com/a.pdf"),)))
     assert read_messages(genai_messages(messages)) == messages
     assert read_tools(genai_tools(PROMPT.tools)) == PROMPT.tools
 

@@ -114,9 +114,9 @@ def test_a_written_stream_reads_back(api):
         (
             429,
             b'{"error": {"code": 429, "message": "Provider returned error", "metadata": {"raw": "Slow down"}}}',
-            Failure("429", "Provider returned error: Slow down"),
+            Failure("429", "HTTP 429: Provider returned error: Slow down"),
         ),
-        (404, b'{"error": "model not found"}', Failure("404", "model not found")),
+        (404, b'{"error": "model not found"}', Failure("404", "HTTP 404: model not found")),
     ],
 )
 def test_a_reply_that_is_no_answer_is_a_failure(status, body, failure):

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from spanlab.wire import LARGEST_BODY, Answer, answer_error, api_of
@@ -52,6 +53,12 @@ class Incoming:
 
     def error(self, status: int, message: str) -> Answer:
         return answer_error("messages" if self.anthropic else self.api, status, message)
+
+
+def refusal(request: HTTPConnection, status: int, message: str) -> Response:
+    """For a request that is not let in, in the shape from which a model client reads the message."""
+    answer = answer_error(api_of(request.url.path), status, message)
+    return Response(answer.chunks[0], status, answer.headers)
 
 
 async def send_answer(send: Send, answer: Answer) -> None:

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanlab import web
 from spanlab.exporters.policy import current_redactor
+from spanlab.gateway.incoming import refusal
 from spanlab.gateway.proxy import Proxy
 from spanlab.gateway.recorder import Recorder
 from spanlab.gateway.replaying import Replay
@@ -40,7 +41,7 @@ def replay(path: Path, ignore: Sequence[str], access: web.Access, port: int, *, 
 
 
 def _run(app: ASGIApp, access: web.Access, port: int, on_ready: Say) -> None:
-    guarded = web.Guard(app, access)
+    guarded = web.Guard(app, access, refusal)
 
     async def http_only(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

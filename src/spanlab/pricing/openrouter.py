@@ -7,6 +7,7 @@ from pathlib import Path
 
 import orjson
 
+from spanlab.files import replacing
 from spanlab.model import Json, SpanlabError
 from spanlab.pricing.rates import ListedPrice, Rates
 
@@ -56,9 +57,8 @@ def fetch_list() -> tuple[list[ListedPrice], bytes]:
 
 def save_list(cache: Path, body: bytes) -> None:
     cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = cache.with_name(f"{cache.name}.{os.getpid()}")
-    partial.write_bytes(body)
-    partial.replace(cache)
+    with replacing(cache) as file:
+        file.write(body.decode())
 
 
 def _page(body: bytes) -> tuple[list[dict[str, Json]], str | None]:

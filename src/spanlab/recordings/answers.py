@@ -32,7 +32,7 @@ def answer_of(step: ModelStep, api: Api, request: Request) -> Answer:
 
 def _failure(step: ModelStep, error: str, api: Api) -> Answer:
     if step.status is not None and (step.status >= 400 or _provider_said_so(step)):
-        return answer_error(api, step.status, error, step.error_type)
+        return answer_error(api, step.status, error.removeprefix(f"HTTP {step.status}: "), step.error_type)
     # Other instrumentations keep only the exception's text.
     if found := _STATUS_IN_MESSAGE.search(error):
         return answer_error(api, int(found[1]), error, step.error_type)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +19,8 @@ MARK = "spanlab_recording"
 VERSION = 1
 MAX_BYTES = 256 * 2**20
 _BASES_TRIED = 16
+# As a key of the first object. A trace may mention the word, and is never to be written over.
+_HAS_MARK = re.compile(rb'[^{]*\{[^{]*"%b"\s*:' % MARK.encode()).match
 
 
 class _Header(BaseModel):
@@ -126,7 +129,7 @@ def _message(message: Message) -> Json:
 
 def is_recording(path: Path) -> bool:
     with path.open("rb") as file:
-        return MARK.encode() in file.read(1000)
+        return _HAS_MARK(file.read(1000)) is not None
 
 
 def read_recording(path: str | os.PathLike[str]) -> Recording:
@@ -160,10 +163,9 @@ def read_recording(path: str | os.PathLike[str]) -> Recording:
 
 
 def _read_header(fields: Mapping[str, Json]) -> _Header:
-    header = _Header.model_validate(fields)
-    if header.spanlab_recording > VERSION:
-        raise ValueError(f"the recording is in format {header.spanlab_recording}; upgrade spanlab to read it")
-    return header
+    if isinstance(version := fields.get(MARK), int) and version > VERSION:
+        raise ValueError(f"the recording is in format {version}; upgrade spanlab to read it")
+    return _Header.model_validate(fields)
 
 
 def _read_step(fields: Mapping[str, Json], earlier: Mapping[int, Step]) -> Step:

@@ -2,12 +2,12 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spanlab.model import Json, Lazy, Message, Prompt, ToolDefinition
-from spanlab.recordings.comparable import Ignore, as_history, conversation
+from spanlab.recordings.comparable import Ignore, as_history, canonical, conversation
 from spanlab.recordings.steps import ModelStep, ToolStep
 from spanlab.redaction import Redactor
 from spanlab.redaction.names import PLACEHOLDER
@@ -67,6 +67,14 @@ class Matcher:
         history = tuple(map(as_history, prompt.messages))
         return ModelAsked(model, prompt, system, history, Lazy(lambda: conversation(history, self._clean)))
 
+    def model_key(self, system: str | None, history: Sequence[Message]) -> int:
+        """A key only puts likely steps first, so that thousands of parallel calls are not compared in pairs."""
+        ends = conversation((*history[:1], *history[1:][-2:]), self._clean)
+        return hash((self._clean((system or "").strip()), canonical(ends)))
+
+    def tool_key(self, name: str, arguments: Json) -> int:
+        return hash((name, canonical(self._arguments(arguments))))
+
     def _clean(self, value: Json) -> Json:
         return self._clean_text(value) if isinstance(value, str) else self._ignore(self._redactor.value(value))
 
@@ -92,16 +100,16 @@ class Matcher:
         recorded, sent = (self._clean(_parameters(p.parameters, step.exact)) for p in (step.prompt, now.prompt))
         yield from _unless_same("parameters", recorded, sent if step.exact else {k: sent.get(k) for k in recorded})
 
-    def arguments(self, given: Json) -> Json:
+    def _arguments(self, given: Json) -> Json:
         return self._clean({} if given is None else given)
 
     def tool_differences(self, step: ToolStep, now: ToolAsked) -> Iterator[Difference]:
         if step.name != now.name:
             yield Difference("tool", step.name, now.name)
-        sent = self.arguments(_beyond_defaults(now.arguments, now.defaults))
-        recorded = self.arguments(_beyond_defaults(step.arguments, now.defaults))
+        sent = self._arguments(_beyond_defaults(now.arguments, now.defaults))
+        recorded = self._arguments(_beyond_defaults(step.arguments, now.defaults))
         if not step.exact and step.name == now.name and not agrees(recorded, sent):
-            recorded = self.arguments(_beyond_defaults(now.validated(step.arguments), now.defaults))
+            recorded = self._arguments(_beyond_defaults(now.validated(step.arguments), now.defaults))
         yield from _unless_same("arguments", recorded, sent)
 
 

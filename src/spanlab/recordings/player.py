@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Container, Iterator
 from difflib import SequenceMatcher
 from typing import TypeVar
@@ -49,22 +50,25 @@ class Player:
         """The first one, which a framework may have swallowed."""
         self._matcher = Matcher(Ignore(ignore), redactor or Redactor())
         self._lock = threading.Lock()
-        self._waiting: dict[int, Step] = {
-            step.number: step
+        # A plain dict looks past every entry that was deleted to find its first one.
+        self._waiting: OrderedDict[int, Step] = OrderedDict(
+            (step.number, step)
             for step in recording.steps
             if (models if isinstance(step, ModelStep) else tools and step.name not in live_tools)
             and (not tools or all(outer in live_tools for outer in step.inside))
-        }
-        self._alike: dict[str, dict[int, Step]] = {}
-        self._keys: dict[int, str] = {}
+        )
+        self._required = OrderedDict((number, step) for number, step in self._waiting.items() if not step.optional)
+        self._alike: dict[int, dict[int, Step]] = {}
+        self._keys: dict[int, int] = {}
         # Tools between two model calls share a turn, since a framework may run them in any order.
         self._turns: dict[int, int] = {}
         turn = 0
         for step in self._waiting.values():
             if isinstance(step, ModelStep):
-                key, turn = self._model_key(Request(step.model, step.prompt)), turn + 2 * recording.ordered
+                key = self._matcher.model_key(step.prompt.system, step.prompt.messages)
+                turn += 2 * recording.ordered
             else:
-                key = self._tool_key(step.name, step.arguments)
+                key = self._matcher.tool_key(step.name, step.arguments)
             self._alike.setdefault(key, {})[step.number] = step
             self._keys[step.number] = key
             self._turns[step.number] = turn + (isinstance(step, ToolStep) and recording.ordered)
@@ -76,13 +80,13 @@ class Player:
     def model_call(self, api: Api, request: Request) -> Answer:
         """Raises Divergence."""
         now = self._matcher.asked(request.model, request.prompt)
-        key, title = self._model_key(request), f"model {request.model}"
+        key, title = self._matcher.model_key(request.prompt.system, now.history), f"model {request.model}"
         step = self._take(ModelStep, key, title, lambda step: self._matcher.model_differences(step, now))
         return answer_of(step, api, request)
 
     def tool_call(self, now: ToolAsked) -> ToolStep:
         """Raises Divergence."""
-        key, title = self._tool_key(now.name, now.arguments), f"tool {now.name}"
+        key, title = self._matcher.tool_key(now.name, now.arguments), f"tool {now.name}"
         return self._take(ToolStep, key, title, lambda step: self._matcher.tool_differences(step, now))
 
     def diverge(self, message: str, step: int | None = None) -> Divergence:
@@ -100,22 +104,16 @@ class Player:
             raise self.divergence
 
     def _due(self) -> Step | None:
-        return next((step for step in self._waiting.values() if not step.optional), None)
+        return next(iter(self._required.values()), None)
 
-    def _model_key(self, request: Request) -> str:
-        """A key only puts likely steps first, so that thousands of parallel calls are not compared in pairs."""
-        return "model " + "".join(message.text or "" for message in request.prompt.messages[-1:])[-500:]
-
-    def _tool_key(self, name: str, arguments: object) -> str:
-        return f"tool {name} {canonical(self._matcher.arguments(arguments))}"
-
-    def _take(self, kind: type[S], key: str, title: str, differences: Callable[[S], Iterator[Difference]]) -> S:
+    def _take(self, kind: type[S], key: int, title: str, differences: Callable[[S], Iterator[Difference]]) -> S:
         with self._lock:
             likely = itertools.chain(self._alike.get(key, {}).values(), self._waiting.values())
             found = next((s for s in likely if isinstance(s, kind) and next(differences(s), None) is None), None)
             due = self._due()
             if found is not None and (due is None or self._turns[found.number] <= self._turns[due.number]):
                 del self._waiting[found.number], self._alike[self._keys[found.number]][found.number]
+                self._required.pop(found.number, None)
                 return found
             if due is None:
                 raise self.diverge(f"The run called the {title} after the recording's last step.")

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from opentelemetry.context import create_key, get_value, set_value
 
-from spanlab.exporters.dataset_files import replacing
 from spanlab.exporters.policy import current_redactor
+from spanlab.files import replacing
 from spanlab.model import SpanlabError, UsageError
 from spanlab.recordings.comparable import Patterns
 from spanlab.recordings.environment import dummy_keys, recording_again
@@ -72,6 +72,20 @@ def recorded(
             raise
         raise first from None
     replay.player.finish()
+
+
+@contextmanager
+def offline() -> Iterator[None]:
+    """For importing a program under test: a model client can be made with no key, and no model call is sent."""
+    with dummy_keys(), answering(_refuse):
+        yield
+
+
+def _refuse(asked: Asked) -> None:
+    raise SpanlabError(
+        f"A model was called at {asked.path} under spanlab.offline(), and the call was not sent. "
+        'If a module makes it when it is imported, put it under `if __name__ == "__main__":`.'
+    )
 
 
 def _may_replace(path: Path) -> bool:

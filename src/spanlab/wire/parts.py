@@ -90,7 +90,7 @@ def _tool_result(fields: Fields) -> ToolResult:
 def _genai_media(fields: Fields) -> Media:
     mime_type = string_of(first_of(fields, "mime_type", "media_type"))
     family = (mime_type or "").partition("/")[0]
-    modality = string_of(fields.get("modality")) or (family if family in ("image", "audio", "video") else "file")
+    modality = string_of(fields.get("modality")) or (family if family in ("image", "audio", "video") else "document")
     if uri := string_of(fields.get("uri")):
         return media_at(modality, uri, mime_type)
     return Media(modality, mime_type, data=string_of(first_of(fields, "content", "data")))
@@ -110,12 +110,12 @@ def _openai_audio(fields: Fields) -> Media:
 
 def _openai_file(fields: Fields) -> Part:
     url = string_of(first_of(object_of(fields.get("file")) or fields, "file_data", "file_url"))
-    return media_at("file", url) if url else OtherPart(fields["type"], fields)
+    return media_at("document", url) if url else OtherPart(fields["type"], fields)
 
 
 def _anthropic_media(fields: Fields) -> Part:
     source = object_of(fields.get("source"))
-    modality = "image" if fields["type"] == "image" else "file"
+    modality = "image" if fields["type"] == "image" else "document"
     if source.get("type") == "base64":
         return Media(modality, string_of(source.get("media_type")), data=string_of(source.get("data")))
     if source.get("type") == "url":

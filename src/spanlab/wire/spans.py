@@ -97,7 +97,7 @@ def read_outcome(api: Api, status: int | None, body: bytes, stopped_by: Failure 
         return Outcome(Reply(), failure=stopped_by)
     if status >= 300:
         reply = read_reply(parse_json(body))
-        message = reply.error or f"HTTP {status}: {_quote(body)}".removesuffix(": ")
+        message = f"HTTP {status}: {reply.error or _quote(body)}".removesuffix(": ")
         return Outcome(Reply(), status, Failure(reply.error_type or str(status), message))
     # Servers that ignore `stream`, or mislabel a stream, are common enough that the body itself decides.
     if streamed := not _OPENS_AN_OBJECT(body):

@@ -40,6 +40,8 @@ _CONTENT = (
     names.PARAMETERS,
     names.OUTPUT_MESSAGES,
 )
+_LARGEST_DEFERRED = 1 << 20
+"""Bytes of a request. The processor cannot weigh a call that is still unread, so large ones would pile up."""
 
 
 class Harmlessly:
@@ -100,7 +102,8 @@ class ModelCall:
         self.status: int | None = None
         """The HTTP status of the latest attempt, if it got one."""
         self.span: Span | None = None
-        if OBSERVER.export is None or OBSERVER.is_watched or current_scope().sinks or _others_listen():
+        is_large = len(getattr(request, "_content", b"")) > _LARGEST_DEFERRED
+        if is_large or OBSERVER.export is None or OBSERVER.is_watched or current_scope().sinks or _others_listen():
             self.span = self._start(self._parent)
         open_calls[self] = True
 
