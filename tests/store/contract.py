@@ -311,7 +311,8 @@ class Contract:
         assert [len(store.scores(**w)) for w in ({"run_id": "r2"}, {"source": "human"}, {"trace_id": []})] == [2, 1, 0]
         assert [score.name for score in store.scores(limit=2)] == ["tone", "size"]
         assert [[s.value for s in store.scores(failed=failed)] for failed in (True, False)] == [[0, None], [1, None]]
-        assert store.score_stats() == [
+        assert [stats.mean for stats in store.score_stats()] == [None, 1]
+        assert store.score_stats(source=("code", "human")) == [
             ScoreStats("size", 0, 0, 0, 1, None, None, None),
             ScoreStats("tone", 2, 1, 1, 0, 0.5, 0, 1),
         ]

@@ -147,8 +147,6 @@ class RunReport:
     corrected: tuple[CorrectedRate, ...] = ()
     """Judges' pass rates, corrected by people's labels."""
     uncorrected: tuple[Uncorrected, ...] = ()
-    notes: tuple[str, ...] = ()
-    """What the run left out, in sentences."""
     scores: tuple[Score, ...] = field(default=(), repr=False)
     """Every score, from `spanlab.score` only. It is no part of the JSON report."""
 

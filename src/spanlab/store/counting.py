@@ -66,6 +66,7 @@ def _best_first(witnesses: Sequence[Witness]) -> list[Witness]:
             -w.claim.detail,
             not w.claim.usage.known,
             w.row.start_ns,
+            (w.row.trace_id, w.row.parent_id) in keys,
             w.row.key,
         ),
     )

@@ -97,8 +97,11 @@ class Results:
                     yield one
 
     def score_stats(self, **where: OneOrMany) -> list[ScoreStats]:
-        """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`, and counts no reuse."""
-        return self.backend.score_stats(_score_filter(where))
+        """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`, and counts no reuse.
+
+        People's labels share a judge's names, so they are left out unless `source` asks for them.
+        """
+        return self.backend.score_stats({"source": ("code", "judge")} | _score_filter(where))
 
     def cached(self, keys: Collection[str]) -> dict[str, Json]:
         return {document.key: orjson.loads(document.body) for document in self.backend.get(_CACHE, keys)}

@@ -120,6 +120,7 @@ class Page:
     limit: int | None = None
     offset: int = 0
     column: str = "start"
+    """One of a list's columns. For spans it may also be `trace`: as the selection's `trace_ids` come."""
     descending: bool = True
 
     @classmethod

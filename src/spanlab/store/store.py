@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, get_args
 
@@ -148,7 +150,7 @@ class Store(Results):
         if not found and (prefix := _hex(trace_id, 16)):
             found = sorted({key[0] for key in self.backend.find_spans(prefix, 3)})
         _one(found, "trace", trace_id)
-        return self._whole(found)[0]
+        return next(self._whole(found))
 
     def traces(
         self,
@@ -277,12 +279,12 @@ class Store(Results):
     def _sums(self, selection: Selection) -> Sums:
         return Sums.total(sums for _, sums in self._current.sums(selection, None))
 
-    def _whole(self, trace_ids: Sequence[str]) -> list[Trace]:
-        if not trace_ids:
-            return []
-        spans = self.iter_spans(replace(EVERYTHING, trace_ids=tuple(trace_ids)), order="start")
-        traces = {trace.trace_id: trace for trace in Trace.group(spans)}
-        return [traces[trace_id] for trace_id in trace_ids if trace_id in traces]
+    def _whole(self, trace_ids: Sequence[str]) -> Iterator[Trace]:
+        """One at a time, since each may hold images."""
+        if trace_ids:
+            chosen, page = replace(EVERYTHING, trace_ids=tuple(trace_ids)), Page(column="trace", descending=False)
+            for _, spans in groupby(self._views(self._current.records(chosen, page)), attrgetter("trace_id")):
+                yield from Trace.group(spans)
 
     def _views(self, records: Iterable[Record]) -> Iterator[Span]:
         for some in _bounded(records):

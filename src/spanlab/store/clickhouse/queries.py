@@ -163,7 +163,8 @@ def span_pages(
     tables: Tables, selection: Selection, page: Page, columns: str, also: str = "1"
 ) -> Iterator[list[Values]]:
     where = f"{span_filter(tables, selection)} AND {also}"
-    cursor = _Cursor(page, [_SPAN_ORDER[page.column], "start_ns", "trace_id", "span_id"], _ROWS_A_PAGE)
+    orders = _SPAN_ORDER | {"trace": f"position({literal(','.join(selection.trace_ids or ()))}, trace_id)"}
+    cursor = _Cursor(page, [orders[page.column], "start_ns", "trace_id", "span_id"], _ROWS_A_PAGE)
     by_time = page.column == "start" and selection.trace_ids is None and not selection.conversation
     first, last = time_range(tables) if by_time else (0, 2**63 - 1)
     first, last = max(first, selection.since_ns or 0), min(last, selection.until_ns or last)

@@ -25,7 +25,7 @@ from spanlab.store.sqlite.queries import (
     trace_filter,
 )
 from spanlab.store.sqlite.tables import ROW, Values, listed
-from spanlab.store.sqlite.tallies import SUM_SPANS, SUM_TALLIES
+from spanlab.store.sqlite.tallies import SUM_SPANS, SUM_TALLIES, WITH_TAGS, WITHOUT_TAGS
 from spanlab.store.sqlite.writer import SQLiteWriter
 from spanlab.store.totals import HOUR_NS, Conversation, ScoreStats, Sums, summary_of
 
@@ -109,7 +109,7 @@ class SQLiteBackend:
 
     def sums(self, selection: Selection, by: Grouping | None) -> list[tuple[str | int | None, Sums]]:
         found: list[Values] = []
-        for table, where in _tallied_and_not(selection):
+        for table, where in _tallied_and_not(selection, by):
             hour, amounts = ("s.hour", SUM_TALLIES) if table == "hourly" else (f"s.start_ns / {HOUR_NS}", SUM_SPANS)
             key = _GROUP_KEYS[by].format(hour=hour)
             query = f"SELECT {key}, {amounts} FROM {table} s WHERE {where.sql} {'GROUP BY 1' if by else ''}"
@@ -194,7 +194,7 @@ def _listed_in_parts(ids: Sequence[int]) -> Iterator[str]:
     return (listed(ids[start : start + _AT_ONCE]) for start in range(0, len(ids), _AT_ONCE))
 
 
-def _tallied_and_not(selection: Selection) -> list[tuple[str, Where]]:
+def _tallied_and_not(selection: Selection, by: Grouping | None) -> list[tuple[str, Where]]:
     """The whole hours of a selection come from the running totals, and only the rest from the spans."""
     s = replace(selection, duplicates=True)
     first, last = -(-(s.since_ns or 0) // HOUR_NS), (2**63 - 1 if s.until_ns is None else s.until_ns) // HOUR_NS
@@ -202,7 +202,9 @@ def _tallied_and_not(selection: Selection) -> list[tuple[str, Where]]:
         return [("span_rows", span_filter(s))]
     timeless = span_filter(replace(s, since_ns=None, until_ns=None))
     last += s.until_ns is None
-    parts = [("hourly", Where(f"s.hour >= {first} AND s.hour < {last} AND {timeless.sql}", timeless.arguments))]
+    part = WITH_TAGS if by == "tag" or s.tags or s.also_tags or s.exclude_tags else WITHOUT_TAGS
+    hours = f"{part} AND s.hour >= {first} AND s.hour < {last}"
+    parts = [("hourly", Where(f"{hours} AND {timeless.sql}", timeless.arguments))]
     if s.since_ns is not None:
         parts.append(("span_rows", span_filter(replace(s, until_ns=first * HOUR_NS))))
     if s.until_ns is not None:

@@ -66,9 +66,13 @@ def _match(search: str) -> str:
     return " ".join(f'"{term.word}"{"*" * term.prefix}' for term in terms(search))
 
 
+def _valid(trace_ids: tuple[str, ...]) -> list[str]:
+    """Only hex digits reach a query's text. Parameters would not do, since their number is limited."""
+    return list(filter(_TRACE_ID.fullmatch, map(str.lower, trace_ids)))
+
+
 def _trace_numbers(trace_ids: tuple[str, ...]) -> str:
-    # Only hex digits reach the text. Parameters would not do, since their number is limited.
-    blobs = ",".join(f"x'{trace_id}'" for trace_id in map(str.lower, trace_ids) if _TRACE_ID.fullmatch(trace_id))
+    blobs = ",".join(f"x'{trace_id}'" for trace_id in _valid(trace_ids))
     return f"(SELECT id FROM trace_rows WHERE trace_id IN ({blobs}))"
 
 
@@ -133,6 +137,9 @@ def trace_filter(selection: Selection, floor: int = 0) -> Where:
 def page_ids(db: sqlite3.Connection, selection: Selection, page: Page, *, traces: bool = False) -> "array[int]":
     """The row numbers in order: eight bytes a row, so that even a very long list holds no transaction open."""
     table, alias, orders = ("trace_rows", "t", _TRACE_ORDER) if traces else ("span_rows", "s", _SPAN_ORDER)
+    if page.column == "trace":
+        given = ",".join(_valid(selection.trace_ids or ())).upper()
+        orders = orders | {"trace": f"instr('{given}', (SELECT hex(trace_id) FROM trace_rows WHERE id = s.trace))"}
     way = "DESC" if page.descending else "ASC"
     order = ", ".join(f"{key} {way}" for key in dict.fromkeys([orders[page.column], orders["start"], f"{alias}.id"]))
     # With a search or a trace to go by, walking the whole store in order of time would be the slow way.

@@ -40,8 +40,8 @@ CREATE INDEX traces_by_start ON trace_rows (start_ns);
 CREATE INDEX traces_by_conversation ON trace_rows (conversation) WHERE conversation IS NOT NULL;
 
 CREATE TABLE hourly (
-    hour INTEGER, kind TEXT, name TEXT, step TEXT, model TEXT, response_model TEXT, tags TEXT, from_judge INTEGER,
-    {_SUMS}, PRIMARY KEY (hour, kind, name, step, model, response_model, tags, from_judge)
+    part INTEGER, hour INTEGER, kind TEXT, name TEXT, step TEXT, model TEXT, response_model TEXT, tags TEXT,
+    from_judge INTEGER, {_SUMS}, PRIMARY KEY (part, hour, kind, name, step, model, response_model, tags, from_judge)
 ) WITHOUT ROWID;
 
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);

@@ -26,12 +26,17 @@ SUM_SPANS = ", ".join(f"sum({amount})" for amount in _OF_ONE_SPAN)
 SUM_TALLIES = ", ".join(f"sum({name})" for name in Sums._fields)
 
 _SIGNED = ", ".join(f":sign * sum({amount}) AS {name}" for name, amount in zip(Sums._fields, _OF_ONE_SPAN, strict=True))
-_HOURLY = f"""
-    INSERT INTO hourly SELECT s.start_ns / {HOUR_NS}, kind, name, step, ifnull(model, ''), ifnull(response_model, ''),
-        tags, from_judge, {_SIGNED}
-    FROM span_rows s WHERE {{}} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
-    ON CONFLICT (hour, kind, name, step, model, response_model, tags, from_judge)
+# Tags multiply the rows of an hour, so spans that have any are also added up without them.
+_UNTAGGED, _BY_TAGS, _TAGGED = 0, 1, 2
+WITH_TAGS, WITHOUT_TAGS = f"s.part IN ({_UNTAGGED}, {_BY_TAGS})", f"s.part IN ({_UNTAGGED}, {_TAGGED})"
+_HOURLY = [
+    f"""INSERT INTO hourly SELECT {part}, s.start_ns / {HOUR_NS}, kind, name, step, ifnull(model, ''),
+        ifnull(response_model, ''), {tags}, from_judge, {_SIGNED}
+    FROM span_rows s WHERE {{}} AND {which} GROUP BY 2, 3, 4, 5, 6, 7, 8, 9
+    ON CONFLICT (part, hour, kind, name, step, model, response_model, tags, from_judge)
     DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Sums._fields)}"""
+    for part, tags, which in ((f"iif(tags = '', {_UNTAGGED}, {_BY_TAGS})", "tags", "1"), (_TAGGED, "''", "tags != ''"))
+]
 _TRACES = f"""
     UPDATE trace_rows SET revision = :revision,
         {", ".join(f"{name} = trace_rows.{name} + delta.{name}" for name in Sums._fields)}
@@ -45,8 +50,8 @@ THESE_IDS = "s.id IN (SELECT value FROM json_each(:ids))"
 def tally(db: sqlite3.Connection, which: str, ids: int | str, sign: int, revision: int) -> None:
     """Add some spans to the totals, or take them away before they change."""
     arguments = {"ids": ids, "sign": sign, "revision": revision}
-    db.execute(_HOURLY.format(which), arguments)
-    db.execute(_TRACES.format(which), arguments)
+    for statement in (*_HOURLY, _TRACES):
+        db.execute(statement.format(which), arguments)
 
 
 _rank = Struct(">?QQ").pack
