@@ -9,7 +9,7 @@ import pytest
 import spanlab
 from spanlab.model import Batch
 from spanlab.model.comparison import CallReplay, CallResult
-from spanlab.model.report import RunReport
+from spanlab.model.report import RunReport, SuiteReport
 from spanlab.reports.html import replay_page, run_page
 from spanlab.reports.html.traces import TraceView
 from spanlab.reports.html.values import shown
@@ -174,3 +174,10 @@ def test_the_export_holds_little_of_a_long_history_and_no_large_image(cli, store
     assert "llm.input_messages" not in page.text
     assert "image/png, too large for this file" in page.text
     assert not page.values("src")
+
+
+def test_a_report_shows_what_report_evaluators_found():
+    table = {"type": "table", "title": "By topic", "columns": ["topic", "share"], "rows": [[HOSTILE[:20], "half"]]}
+    report = RunReport("run", "eval", "2027-01-01T00:00:00Z", 1, suites={"s": SuiteReport(analyses=(table,))})
+    text = Parsed(run_page(report, [], [], [])).text
+    assert all(shown in text for shown in ("s: By topic", "share", HOSTILE[:20], "half"))

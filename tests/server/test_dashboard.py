@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 import spanlab
 from spanlab.evals import load_dataset
-from spanlab.model import Batch, Run
+from spanlab.model import Batch, Run, Score
 from spanlab.server import create_app
 from spanlab.server.dashboard import routes
 from spanlab.web import Access
@@ -288,3 +288,18 @@ def test_conversations_sort_by_a_column(web, store, order, expected):
     assert [row["conversation"] for row in listed] == page.values("data-row") == list(expected)
     assert page.values("aria-sort") == ["ascending" if order[:1].isalpha() else "descending"]
     assert "/conversations?order=-cost" in page.values("href")
+
+
+def test_the_api_refuses_a_misspelt_filter(web, orders):
+    answer = web.get("/api/traces?erors=1")
+    assert (answer.status_code, answer.json()) == (400, {"error": "There is no parameter 'erors'."})
+
+
+def test_a_withdrawn_label_is_no_verdict_in_triage(web, store):
+    store.add(Batch([spans.agent("bot")]))
+    about = {"source": "human", "trace_id": spans.trace_id("t")}
+    store.save_scores([Score("tone", 0.0, False, **about)])
+    assert web.get("/api/triage?score=tone").json()["failed"] == 1
+    assert Parsed(web.get(f"/traces/{spans.trace_id('t')}").text).values("aria-pressed") == ["false", "false"]
+    store.save_scores([Score("tone", skipped=True, **about)])
+    assert web.get("/api/triage?score=tone").json()["judged"] == 0

@@ -151,14 +151,18 @@ def _features(trace: Trace, found: Iterable[Sign]) -> Iterator[str]:
 
 
 def _scored(scores: Iterable[Score]) -> dict[str, Outcome]:
-    """A run fails when the latest score of the run, or of any of its spans, does. An error or a skip is no verdict."""
-    latest = {(s.trace_id, s.span_id, s.suite): s for s in scores if s.passed is not None or s.value is not None}
+    """A run fails when the latest verdict on it, or on any of its spans, does. A person's skip withdraws a label."""
+    latest = {(s.trace_id, s.span_id, s.suite): s for s in scores if _is_verdict(s) or s.source == "human"}
     outcomes: dict[str, Outcome] = {}
-    for score in latest.values():
+    for score in filter(_is_verdict, latest.values()):
         failed = (score.value or 0) < 0.5 if score.passed is None else not score.passed
         before = outcomes.get(score.trace_id or "", Outcome(False))
         outcomes[score.trace_id or ""] = Outcome(failed or before.failed, score.case or before.case)
     return outcomes
+
+
+def _is_verdict(score: Score) -> bool:
+    return score.passed is not None or score.value is not None
 
 
 def _cases(runs: Sequence[Facts], outcomes: Mapping[str, Outcome]) -> list[Hashable]:

@@ -100,5 +100,5 @@ def write_metrics(file: TextIO, metrics: Metrics, by: str, of_judges: int) -> No
             )
             for group in metrics.groups
         )
-        headings = by.capitalize(), "Spans", "Errors", "Calls", "In", "Out", "Cost", "Unpriced", "Mean time"
+        headings = by.capitalize(), "Spans", "Errors", "Model calls", "In", "Out", "Cost", "Unpriced", "Mean time"
         write_table(file, headings, rows)

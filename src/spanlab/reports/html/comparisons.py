@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
 from spanlab.model import Json, Trace
 from spanlab.model.comparison import CallReplay, Comparison, ScoredRun
-from spanlab.model.report import GateResult
+from spanlab.model.report import GateResult, SuiteReport
 from spanlab.reports.html.charts import round_up
 from spanlab.reports.html.rendering import Site, render
 from spanlab.reports.html.traces import carried
@@ -34,6 +34,7 @@ class Case(NamedTuple):
 class ComparisonView:
     comparison: Comparison
     gates: Sequence[GateResult] = ()
+    suites: Mapping[str, SuiteReport] = field(default_factory=dict)
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -67,11 +68,16 @@ class ComparisonView:
 
 
 def comparison_page(
-    comparison: Comparison, traces: Mapping[str, Trace] | None = None, gates: Sequence[GateResult] = ()
+    comparison: Comparison,
+    traces: Mapping[str, Trace] | None = None,
+    gates: Sequence[GateResult] = (),
+    suites: Mapping[str, SuiteReport] | None = None,
 ) -> str:
     """One standalone file. `traces` are those to show as trees, by id."""
     held = carried((traces or {}).values(), (score for run in comparison.runs for score in run.scores))
-    return render("comparison.html", Site(False, held), view=ComparisonView(comparison, gates), carried=held)
+    return render(
+        "comparison.html", Site(False, held), view=ComparisonView(comparison, gates, suites or {}), carried=held
+    )
 
 
 def replay_page(replay: CallReplay) -> str:

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spanlab.model import KINDS, Media
 from spanlab.reports import run_words, text, triage
+from spanlab.reports.analyses import analysis_tables
 from spanlab.reports.html import values
 
 
@@ -96,5 +97,5 @@ def _environment() -> Environment:
         class_name=lambda value: type(value).__name__,
     )
     environment.globals.update(KINDS=KINDS, words=run_words, triage_words=triage, tokens=text.tokens)
-    environment.globals.update(asset=asset, digest=digest, policy=_standalone_policy)
+    environment.globals.update(asset=asset, digest=digest, policy=_standalone_policy, analysis_tables=analysis_tables)
     return environment

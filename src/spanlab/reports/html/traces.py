@@ -13,6 +13,8 @@ from spanlab.reports.text import duration, label, one_line
 
 MOST_CHARACTERS = 40_000_000
 """Of traces in one standalone file, which a browser must still open quickly."""
+OWN_LABEL = "human"
+"""The name of a person's score that answers no judge's question."""
 _DEEPEST = 12
 _WORTH_FOLDING = 3
 _UNFOLDED = 40
@@ -103,7 +105,8 @@ class TraceView:
     @property
     def verdict(self) -> Score | None:
         """The label that a person last gave the whole run."""
-        return next((s for s in reversed(self.scores) if s.source == "human" and s.span_id is None), None)
+        labels = (s for s in reversed(self.scores) if (s.name, s.source, s.span_id) == (OWN_LABEL, "human", None))
+        return next(labels, None)
 
     def panel(self, span: Span, previous: Span | None = None) -> Panel:
         """An agent shows the conversation as its last model call had it."""

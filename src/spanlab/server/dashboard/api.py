@@ -14,7 +14,7 @@ from spanlab.reports.runs import run_row
 from spanlab.reports.tables import json_bytes
 from spanlab.server.dashboard import reading
 from spanlab.server.dashboard.answers import json_answer
-from spanlab.server.dashboard.query import MOST_ROWS, Listing, Query
+from spanlab.server.dashboard.query import MOST_ROWS, SCORE_FILTERS, Listing, Query
 from spanlab.store import Conversation, Store
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def run(store: Store, query: Query) -> Response:
 
 
 def scores(store: Store, query: Query) -> Response:
-    where = {name: query.get(name) or None for name in ("run_id", "name", "source", "trace_id", "span_id")}
+    where = {name: query.get(name) or None for name in SCORE_FILTERS}
     newest = query.page(lambda limit, offset: store.scores(limit=offset + limit, **where)[::-1][offset:], MOST_ROWS)
     return _listed("scores", newest, lambda score: score)
 

@@ -10,13 +10,11 @@ from spanlab.evals.calibration.labels import Labelling, judged_run, judged_score
 from spanlab.evals.calibration.measuring import calibrate
 from spanlab.evals.judging.prompts import PRESETS
 from spanlab.model import NotFoundError, Score, UsageError
+from spanlab.reports.html.traces import OWN_LABEL
 from spanlab.server.dashboard.answers import json_answer, page
 from spanlab.server.dashboard.query import Query
 from spanlab.server.dashboard.reading import span_in
 from spanlab.store import Store
-
-SCORE_NAME = "human"
-"""Of a label that answers no judge's question."""
 
 
 class Label(BaseModel):
@@ -66,7 +64,7 @@ def _for_trace(store: Store, label: Label) -> Score:
     span = span_in(store, label.trace_id, label.span_id) if label.span_id else None
     trace_id, span_id = span.key if span else (store.trace(label.trace_id).trace_id, None)
     value = float(label.passed)
-    return Score(SCORE_NAME, value, label.passed, reason=label.note, source="human", trace_id=trace_id, span_id=span_id)
+    return Score(OWN_LABEL, value, label.passed, reason=label.note, source="human", trace_id=trace_id, span_id=span_id)
 
 
 def _for_judge(store: Store, label: Label) -> Score:

@@ -11,8 +11,13 @@ from spanlab.store import Selection
 T = TypeVar("T")
 
 MOST_ROWS = 1000
+SCORE_FILTERS = ("run_id", "name", "source", "trace_id", "span_id")
 _TEXT_FILTERS = ("search", "kind", "name", "model", "tags", "exclude_tags", "since", "until", "conversation")
 _FLAGS = ("errors", "judges", "duplicates")
+
+_API_PARAMETERS = frozenset(
+    (*_TEXT_FILTERS, *_FLAGS, "limit", "offset", "order", "by", "trace", "a", "b", "score", *SCORE_FILTERS)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,11 @@ class Query:
 
     def get(self, name: str) -> str:
         return self.given.get(name, "")
+
+    def refuse_unknown(self) -> None:
+        """A program that misspells a filter would otherwise get every row."""
+        if unknown := self.given.keys() - _API_PARAMETERS:
+            raise UsageError(f"There is no parameter {min(unknown)!r}.")
 
     def required(self, name: str) -> str:
         if name not in self.given:

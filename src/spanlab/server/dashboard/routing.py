@@ -79,11 +79,14 @@ def _answer(store: Store, home: str, request: Request, body: bytes = b"") -> Res
     module, name = home.split(":")
     given = {key: value for key, value in request.query_params.items() if value.strip()}
     query = Query(str(request.base_url).rstrip("/"), request.url.path, given, request.path_params, body)
+    in_api = query.path.startswith("/api/")
     try:
+        if in_api:
+            query.refuse_unknown()
         response: Response = getattr(import_module(f"{__package__}.{module}"), name)(store, query)
     except SpanlabError as error:
         status = {NotFoundError: 404, UsageError: 400, StoreError: 503}.get(type(error), 422)
-        if query.path.startswith("/api/") or request.headers.get("accept") == "application/json":
+        if in_api or request.headers.get("accept") == "application/json":
             response = json_answer({"error": str(error)}, status)
         else:
             response = page("problem.html", query, status, problem=str(error))

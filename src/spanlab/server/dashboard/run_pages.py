@@ -39,7 +39,7 @@ def run(store: Store, query: Query) -> Response:
     found = store.run(query.ids["run"])
     report, judged = _report(found), bool(store.scores(run_id=found.run_id, source="judge", limit=1))
     if found.kind in _EXPERIMENTS and "variants" in found.summary:
-        view = ComparisonView(_comparison(store, found, store.scores(run_id=found.run_id)), report.gates)
+        view = ComparisonView(_comparison(store, found, store.scores(run_id=found.run_id)), report.gates, report.suites)
         return page("comparison.html", query, view=view, judged=judged)
     failures_first = chain.from_iterable(store.iter_scores(run_id=found.run_id, failed=bad) for bad in (True, False))
     listed = query.page(lambda limit, offset: list(islice(failures_first, offset, offset + limit)), 100)
