@@ -152,8 +152,9 @@ def test_a_generator_that_is_unfinished_at_exit_is_stored_as_partial():
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
-def test_pool_workers_write_to_every_exporter_under_their_jobs_parent_and_install_no_handler(method):
+def test_pool_workers_write_to_every_exporter_under_their_jobs_parent_and_install_no_handler(method, monkeypatch):
     with Collector() as collector:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         done = run_program(
             app(f"""
             def work(n):
@@ -163,7 +164,7 @@ def test_pool_workers_write_to_every_exporter_under_their_jobs_parent_and_instal
             if __name__ == "__main__":
                 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
                 from spanlab.exporters import JSONLExporter
-                exporters = [JSONLExporter("out.jsonl", redact=["job"]), OTLPSpanExporter("{collector.url}")]
+                exporters = [JSONLExporter("out.jsonl", redact=["job"]), OTLPSpanExporter()]
                 spanlab.instrument(redact=["hidden"], exporters=exporters)
                 with spanlab.trace("start"):
                     pool = multiprocessing.get_context({method!r}).Pool(2)
@@ -181,7 +182,7 @@ def test_pool_workers_write_to_every_exporter_under_their_jobs_parent_and_instal
     inside = [(f"{n} [REDACTED:custom]", run.span_id, ("job",)) for n in range(4)]
     assert found == [*inside, ("4 [REDACTED:custom]", None, ())]
     assert sorted(span.tags for span in spanlab.read_spans("out.jsonl")) == [()] * 2 + [("[REDACTED:custom]",)] * 5
-    assert len({span.span_id for span in collector.spans}) == 7
+    assert len(collector.spans) == 7
 
 
 def test_a_spawned_worker_that_names_exporters_inherits_none_and_one_that_cannot_go_is_named():

@@ -28,6 +28,8 @@ def spooled(exporter: SpanExporter) -> SpanExporter:
 class _Spooled(SpoolingExporter):
     """The exporter itself still sends, so its session, credentials and channel options all apply."""
 
+    sends_otlp = True
+
     def __init__(self, exporter: SpanExporter, address: str) -> None:
         self.exporter = exporter
         self._refusals = 0

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class OTLPExporter(SpoolingExporter):
     """What is not given comes from the standard OTEL_EXPORTER_OTLP_* variables. Raises ConfigError."""
 
+    sends_otlp = True
+
     def __init__(
         self,
         endpoint: str | None = None,

@@ -45,6 +45,9 @@ class SpoolingExporter(BatchExporter):
     Delivery is at least once, since a process may end between sending a batch and forgetting it.
     """
 
+    sends_otlp = False
+    """If so, the OTEL_EXPORTER_OTLP_* variables start no second exporter beside it."""
+
     _stopped: bool
 
     def __init__(
@@ -111,7 +114,7 @@ class SpoolingExporter(BatchExporter):
                 report(f"{self!r} at exit", f"undelivered spans ({waiting:,}) are kept in {where}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _SpoolFiller, (self.spool, repr(self)), {"_own_redactor": self._own_redactor}
+        return _SpoolFiller, (self.spool, repr(self), self.sends_otlp), {"_own_redactor": self._own_redactor}
 
     def _start(self, *, delivers: bool) -> None:
         self._pid = os.getpid()
@@ -177,8 +180,8 @@ class SpoolingExporter(BatchExporter):
 class _SpoolFiller(BatchExporter):
     """What a spawned worker gets in place of a spooling exporter. Its parent delivers, as a forked worker's does."""
 
-    def __init__(self, spool: Spool, name: str) -> None:
-        self._spool, self._name = spool, name
+    def __init__(self, spool: Spool, name: str, sends_otlp: bool) -> None:
+        self._spool, self._name, self.sends_otlp = spool, name, sends_otlp
 
     def write(self, batch: Batch) -> None:
         if not self._spool.put(batch):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TypedDict
 
 from spanlab.exporters.base import BatchExporter
-from spanlab.files import replacing
 from spanlab.exporters.policy import Patterns
 from spanlab.exporters.problems import describe, report
+from spanlab.files import replacing
 from spanlab.model import Batch, ConfigError, Json, NotFoundError, RawSpan, Span, SpanlabError, Trace
 from spanlab.model import attributes as names
 from spanlab.redaction import Redactor

@@ -28,6 +28,8 @@ def forward_if_asked(processor: ExportProcessor) -> None:
 
 
 class _Forwarder(OTLPExporter):
+    sends_otlp = False  # or it would stand aside for itself
+
     def write(self, batch: Batch) -> None:
         # Asked each time, since a program may set up its provider long after `instrument()`.
         if not _program_forwards():
@@ -40,7 +42,7 @@ def _program_forwards() -> bool:
     if theirs is None:
         return True
     exporters = [exporter for processor in [OBSERVER.export, *theirs] for exporter in _exporters(processor)]
-    return any(type(exporter) is OTLPExporter or is_official(exporter) for exporter in exporters)
+    return any(getattr(exporter, "sends_otlp", False) or is_official(exporter) for exporter in exporters)
 
 
 def _exporters(processor: object) -> Iterable[object]:

@@ -20,6 +20,7 @@ _OPERATIONS: dict[Kind, str] = {
     "embedding": "embeddings",
     "retrieval": "retrieval",
 }
+_NAMES = {"agent": names.AGENT_NAME, "tool": names.TOOL_NAME}
 _CLIENTS = ("llm", "embedding", "retrieval")
 _FRAMEWORK_CONTEXT = re.compile(r"\b(?:RunContext|RunContextWrapper|ToolContext|ToolRuntime)\b")
 """Frameworks pass these to a tool beside the model's arguments, and they hold the whole run."""
@@ -33,16 +34,13 @@ class Step:
         self.kind, self.name = kind, name
         self.span_name = f"{operation} {name}" if operation else name
         self.span_kind = SpanKind.CLIENT if kind in _CLIENTS else SpanKind.INTERNAL
-        self.attributes: dict[str, Any] = {names.KIND: kind, names.STEP: name}
+        self.attributes: dict[str, Any] = {names.KIND: kind, _NAMES.get(kind, names.STEP): name}
         self._input, self._output = names.INPUT, names.OUTPUT
         if operation:
             self.attributes[names.OPERATION] = operation
         if tags := as_tags(tags):
             self.attributes[names.TAGS] = tags
-        if kind == "agent":
-            self.attributes[names.AGENT_NAME] = name
-        elif kind == "tool":
-            self.attributes[names.TOOL_NAME] = name
+        if kind == "tool":
             self._input, self._output = names.TOOL_ARGUMENTS, names.TOOL_RESULT
 
     def start(self, arguments: object, extra: Mapping[str, Any] | None = None) -> Span:
