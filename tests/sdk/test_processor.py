@@ -9,8 +9,9 @@ import spanlab
 from spanlab.exporters import JSONLExporter
 from spanlab.model import UsageError
 from spanlab.model.printing import printable
-from spanlab.sdk import lanes, reset
-from spanlab.sdk.losses import recent_losses
+from spanlab.sdk import reset
+from spanlab.sdk.delivery import lanes
+from spanlab.sdk.delivery.losses import recent_losses
 from spanlab.sdk.provider import CurrentProvider
 from tests.support.provider import Provider
 

@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING
 from spanlab._exports import lazy_exports
 
 if TYPE_CHECKING:
-    from spanlab.sdk.agents import agent
-    from spanlab.sdk.blocks import interrupt, trace
     from spanlab.sdk.callbacks import on_llm_end, on_llm_start, on_tool_end, on_tool_start, remove_callback
     from spanlab.sdk.capturing import Captured, capture, own_trace
     from spanlab.sdk.clients import wrap, wrap_anthropic
-    from spanlab.sdk.decorators import llm, memory, operation, tool
     from spanlab.sdk.recording import offline, recorded
     from spanlab.sdk.setup import attach, flush, instrument, reset
-    from spanlab.sdk.tagging import context
+    from spanlab.sdk.steps.agents import agent
+    from spanlab.sdk.steps.blocks import interrupt, trace
+    from spanlab.sdk.steps.decorators import llm, memory, operation, tool
+    from spanlab.sdk.steps.tagging import context
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "spanlab.sdk.agents": "agent",
-            "spanlab.sdk.blocks": "interrupt trace",
+            "spanlab.sdk.steps.agents": "agent",
+            "spanlab.sdk.steps.blocks": "interrupt trace",
             "spanlab.sdk.callbacks": "on_llm_end on_llm_start on_tool_end on_tool_start remove_callback",
             "spanlab.sdk.capturing": "Captured capture own_trace",
             "spanlab.sdk.clients": "wrap wrap_anthropic",
-            "spanlab.sdk.decorators": "llm memory operation tool",
+            "spanlab.sdk.steps.decorators": "llm memory operation tool",
             "spanlab.sdk.recording": "offline recorded",
-            "spanlab.sdk.tagging": "context",
+            "spanlab.sdk.steps.tagging": "context",
             "spanlab.sdk.setup": "attach flush instrument reset",
         },
     )

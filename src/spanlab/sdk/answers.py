@@ -12,7 +12,7 @@ from opentelemetry.context import create_key, get_value, set_value
 from spanlab.model import Json
 from spanlab.sdk.scope import inside
 from spanlab.sdk.serialising import to_json
-from spanlab.sdk.wrapping import body_of
+from spanlab.sdk.steps.wrapping import body_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.scope import Scope, Sink, Tags, as_tags, current_scope, inside, with_scope
 from spanlab.sdk.setup import trace_clients
 from spanlab.sdk.spans import end_span, record_error, start_span
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.step import Step
 
 
 class Captured:

@@ -17,7 +17,7 @@ from spanlab.model import attributes as names
 from spanlab.sdk.langchain_runs import Runs
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import captures_content, content, record_error
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.step import Step
 from spanlab.wire import genai_message, genai_messages, genai_tools, read_tools
 
 try:

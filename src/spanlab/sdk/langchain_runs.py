@@ -15,7 +15,7 @@ from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
 from spanlab.sdk.scope import current_scope, with_scope
 from spanlab.sdk.spans import end_span, record_error, start_span
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.step import Step
 
 _RUN = create_key("spanlab-langchain-run")
 

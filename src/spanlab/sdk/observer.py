@@ -5,7 +5,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spanlab.model import attributes as names
 from spanlab.sdk import callbacks
-from spanlab.sdk.processor import ExportProcessor
+from spanlab.sdk.delivery.processor import ExportProcessor
 from spanlab.sdk.scope import NO_SCOPE, Scope, Sink, as_tags, current_scope
 
 

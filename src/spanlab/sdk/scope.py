@@ -10,7 +10,7 @@ from typing import Generic, TypeAlias, TypeVar
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
 from opentelemetry.sdk.trace import ReadableSpan
 
-from spanlab.sdk.enclosing import EnclosingCall
+from spanlab.sdk.steps.enclosing import EnclosingCall
 
 T = TypeVar("T")
 Tags: TypeAlias = str | Iterable[str]

@@ -14,7 +14,7 @@ from spanlab.exporters.policy import Patterns, adjust_redaction, usable_config, 
 from spanlab.exporters.problems import describe, forget_reports, report
 from spanlab.exporters.sqlite import SQLiteExporter
 from spanlab.model import SpanlabError, UsageError
-from spanlab.sdk import callbacks, exits
+from spanlab.sdk import callbacks
 from spanlab.sdk.clients import (
     enable_clients,
     end_open_calls,
@@ -22,12 +22,13 @@ from spanlab.sdk.clients import (
     instrument_clients,
     uninstrument_clients,
 )
-from spanlab.sdk.forwarding import forward_if_asked
+from spanlab.sdk.delivery import exits
+from spanlab.sdk.delivery.forwarding import forward_if_asked
+from spanlab.sdk.delivery.processor import ExportProcessor
+from spanlab.sdk.delivery.workers import forget_workers, hand_to_workers
 from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.origin import join_outer_process
-from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_providers, join, providers
-from spanlab.sdk.workers import forget_workers, hand_to_workers
 
 
 @dataclass

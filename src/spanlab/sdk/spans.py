@@ -10,7 +10,7 @@ from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanKind, Status, Stat
 from spanlab.exporters.policy import current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
-from spanlab.sdk.processor import ExportProcessor
+from spanlab.sdk.delivery.processor import ExportProcessor
 from spanlab.sdk.provider import SCOPE_NAME, current_provider, current_tracer, other_processors, own_provider
 from spanlab.sdk.scope import current_scope
 from spanlab.sdk.serialising import to_json

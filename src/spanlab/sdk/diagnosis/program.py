@@ -16,7 +16,7 @@ from spanlab.model.findings import Finding
 from spanlab.sdk.launching import FINDINGS_VARIABLE, resolved, startup_environment, wait_for
 
 if TYPE_CHECKING:
-    from spanlab.sdk.lanes import Lane
+    from spanlab.sdk.delivery.lanes import Lane
 
 
 def examine_program(command: Sequence[str]) -> Iterator[Finding]:
@@ -84,8 +84,8 @@ def _sampling(provider: Any) -> Iterator[Finding]:
 
 def _destinations() -> tuple[list["Lane"], list[object]]:
     """The exporters behind spanlab's processor, and those behind the program's own."""
+    from spanlab.sdk.delivery.processor import ExportProcessor
     from spanlab.sdk.observer import OBSERVER
-    from spanlab.sdk.processor import ExportProcessor
     from spanlab.sdk.provider import current_provider, other_processors
 
     processors = [OBSERVER.export, *(other_processors(current_provider()) or [])]

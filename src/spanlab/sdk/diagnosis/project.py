@@ -15,8 +15,8 @@ from spanlab.exporters.policy import CONTENT_VARIABLE, content_turned_off
 from spanlab.exporters.spool import spools_beside
 from spanlab.model import ConfigError, Span, SpanlabError
 from spanlab.model.findings import Finding
-from spanlab.sdk.forwarding import forwarding_is_on
-from spanlab.sdk.losses import recent_losses
+from spanlab.sdk.delivery.forwarding import forwarding_is_on
+from spanlab.sdk.delivery.losses import recent_losses
 from spanlab.store import open_store
 
 _SAMPLE = 200

@@ -9,12 +9,12 @@ from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
 
 from spanlab.model import KINDS, UsageError
 from spanlab.model import attributes as names
-from spanlab.sdk.model_step import ModelStep
 from spanlab.sdk.provider import current_provider
 from spanlab.sdk.scope import Entries, Tags
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import end_span, guarded, open_steps, record_error
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.model_step import ModelStep
+from spanlab.sdk.steps.step import Step
 
 _NOT_A_DECORATOR = "spanlab.trace takes a name and goes in a `with`. For a function, use @spanlab.operation."
 

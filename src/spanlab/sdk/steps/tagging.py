@@ -10,7 +10,7 @@ from opentelemetry.trace import INVALID_SPAN
 
 from spanlab.sdk.provider import current_tracer
 from spanlab.sdk.scope import Entries, TagBlock, Tags, as_tags, current_scope, with_scope
-from spanlab.sdk.wrapping import Call, traced
+from spanlab.sdk.steps.wrapping import Call, traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

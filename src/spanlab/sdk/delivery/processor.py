@@ -17,9 +17,9 @@ from spanlab.exporters.policy import current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.formats import from_sdk
 from spanlab.model import Batch
-from spanlab.sdk import exits
-from spanlab.sdk.lanes import BATCH_BYTES, BATCH_SPANS, LOCAL_PATIENCE, Lane, Parcel, Receipt, start_thread
-from spanlab.sdk.losses import report_loss
+from spanlab.sdk.delivery import exits
+from spanlab.sdk.delivery.lanes import BATCH_BYTES, BATCH_SPANS, LOCAL_PATIENCE, Lane, Parcel, Receipt, start_thread
+from spanlab.sdk.delivery.losses import report_loss
 
 LINGER = 0.1
 """The seconds for which a span waits for others to share its batch."""

@@ -12,11 +12,11 @@ from typing import Any, overload
 from opentelemetry.context import create_key, get_value, set_value
 
 from spanlab.model import attributes as names
-from spanlab.sdk.decorators import Decorator, F, decorator
 from spanlab.sdk.provider import current_provider
 from spanlab.sdk.scope import Tags
-from spanlab.sdk.steps import Parameters, Step
-from spanlab.sdk.wrapping import Call, traced
+from spanlab.sdk.steps.decorators import Decorator, F, decorator
+from spanlab.sdk.steps.step import Parameters, Step
+from spanlab.sdk.steps.wrapping import Call, traced
 
 _RUNNING = create_key("spanlab-agent")
 _NOT_THE_AGENTS = sys.stdlib_module_names | {"pydantic"}

@@ -8,8 +8,8 @@ from spanlab.exporters.otlp import OTLPExporter
 from spanlab.exporters.otlp_settings import endpoint_is_set
 from spanlab.exporters.problems import report
 from spanlab.model import Batch, ConfigError
+from spanlab.sdk.delivery.processor import ExportProcessor
 from spanlab.sdk.observer import OBSERVER
-from spanlab.sdk.processor import ExportProcessor
 from spanlab.sdk.provider import current_provider, other_processors
 
 

@@ -14,7 +14,7 @@ from opentelemetry.trace import Span
 from spanlab.sdk.scope import leave
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import end_span, open_steps, record_error
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.step import Step
 
 MAX_ITEMS = 100_000
 """A generator may never end, so no more of its items than this are recorded."""

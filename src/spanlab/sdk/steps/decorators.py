@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeVar, overload
 
 from spanlab.model import UsageError
 from spanlab.sdk.answers import current_answerer, marked_tools, stand_in
-from spanlab.sdk.model_step import ModelStep, default_model
 from spanlab.sdk.provider import current_provider
 from spanlab.sdk.scope import Tags
-from spanlab.sdk.steps import Parameters, Step
-from spanlab.sdk.wrapping import Call, traced
+from spanlab.sdk.steps.model_step import ModelStep, default_model
+from spanlab.sdk.steps.step import Parameters, Step
+from spanlab.sdk.steps.wrapping import Call, traced
 
 F = TypeVar("F", bound=Callable[..., Any])
 

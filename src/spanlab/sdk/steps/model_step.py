@@ -13,11 +13,11 @@ from opentelemetry.trace import Span
 
 from spanlab.model import Json, Message, Text, as_text
 from spanlab.model import attributes as names
-from spanlab.sdk.enclosing import EnclosingCall
 from spanlab.sdk.scope import Tags, current_scope, with_scope
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import content
-from spanlab.sdk.steps import Step
+from spanlab.sdk.steps.enclosing import EnclosingCall
+from spanlab.sdk.steps.step import Step
 
 _PROMPTS = ("messages", "prompt", "input", "question", "query", "text")
 _SYSTEM = ("system", "system_prompt", "instructions")

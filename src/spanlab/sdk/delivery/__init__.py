@@ -1,0 +1,1 @@
+"""Getting every ended span to every exporter, however the process runs and ends."""

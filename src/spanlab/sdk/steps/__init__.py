@@ -1,0 +1,1 @@
+"""Marking a program's own code: the decorators, `trace()` and `context()`."""
