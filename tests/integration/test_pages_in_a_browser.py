@@ -212,3 +212,18 @@ def test_traces_appear_by_themselves_and_a_huge_one_opens_whole(page, project):
         expect(page.locator(".panel h2")).to_contain_text("step4998")
         expect(page.locator("[aria-selected]")).to_be_in_viewport()
         page.goto("about:blank")
+
+
+def test_a_file_holds_a_large_traces_waterfall_and_its_failures(page, cli, project, monkeypatch):
+    monkeypatch.setattr("spanlab.reports.html.traces.MOST_PANELS", 3)
+    steps = [spans.tool(f"step{n}", parent="big", at=1 + n, error="Down" if n == 8 else None) for n in range(10)]
+    with spanlab.open_store() as store:
+        store.add(Batch([spans.agent("big"), *steps]))
+    assert cli("dashboard", "--export", "large.html").exit_code == 0
+    page.goto(f"{(project / 'large.html').as_uri()}#{spans.trace_id('t')}/{spans.span_id('step5')}")
+    expect(page.locator("[role=treeitem]")).to_have_count(11)
+    expect(page.locator(".panel")).to_contain_text("does not hold the details")
+    page.get_by_role("button", name="Next error").click()
+    expect(page.locator(".panel h2")).to_contain_text("step8")
+    page.get_by_role("treeitem", name="step0").click()
+    expect(page.locator(".panel h2")).to_contain_text("step0")

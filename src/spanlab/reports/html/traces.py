@@ -13,6 +13,8 @@ from spanlab.reports.text import duration, label, one_line
 
 MOST_CHARACTERS = 40_000_000
 """Of traces in one standalone file, which a browser must still open quickly."""
+MOST_PANELS = 1000
+"""Of one trace in a file. Its waterfall is always whole."""
 OWN_LABEL = "human"
 """The name of a person's score that answers no judge's question."""
 _DEEPEST = 12
@@ -123,11 +125,19 @@ class TraceView:
         return Panel(span, chat, self.trace.children(span), under, self._scores.get(span.span_id, ()))
 
     def panels(self) -> Iterator[Panel]:
-        """Every span's, for a file. Each model call holds only what the one before it did not."""
+        """For a file: the root's and the failures' before any others. A call holds only what the last one did not."""
+
+        def routine(span: Span) -> bool:
+            failed = any(score.passed is False for score in self._scores.get(span.span_id, ()))
+            return not (failed or span.error is not None or span is self.trace.root)
+
+        held = {span.span_id for span in sorted(self.trace.spans, key=routine)[:MOST_PANELS]}
         previous = None
         for span in self.trace.spans:
-            yield self.panel(span, previous)
-            previous = span if span.kind == "llm" and span.is_model_call else previous
+            if span.span_id in held:
+                yield self.panel(span, previous)
+            if span.kind == "llm" and span.is_model_call:
+                previous = span if span.span_id in held else None
 
 
 def latest_scores(scores: Iterable[Score]) -> list[Score]:

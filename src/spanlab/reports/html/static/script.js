@@ -135,7 +135,7 @@ const selectSpan = guarded(async (spanId) => {
     one("[role=tree]").setAttribute("aria-activedescendant", item.id);
     item.scrollIntoView({ block: "nearest" });
   }
-  const carried = document.getElementById(`p${spanId}`);
+  const carried = document.getElementById(`p${spanId}`) ?? one("#not-carried");
   history.replaceState(null, "", carried ? `#${trace}/${spanId}` : `?span=${spanId}`);
   const content = carried ? [carried.content.cloneNode(true)] : (await fetchPage(`/traces/${trace}/spans/${spanId}`)).body.childNodes;
   if (wanted !== spanId) return;
@@ -178,7 +178,7 @@ function openCarried() {
   drawBars();
   if (!dialog.open) dialog.showModal();
   one("[role=tree]").focus();
-  selectSpan(document.getElementById(`p${span}`) ? span : items()[0].id.slice(1));
+  selectSpan(["p", "s"].some((prefix) => document.getElementById(prefix + span)) ? span : items()[0].id.slice(1));
 }
 addEventListener("hashchange", openCarried);
 
