@@ -229,11 +229,11 @@ def test_a_library_is_trusted_once_reads_is_given_and_until_any_package_changes(
         return bool(yaml.safe_load(ctx.output))
 
     assert fingerprint(check, metric()) is None
-    (project / "packages").mkdir()
+    (project / "packages/under_yaml-1.0.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(project / "packages")
     seen = []
-    for version in "1.0", "1.0", "1.1":
-        (project / "packages" / f"under_yaml-{version}.dist-info").mkdir(exist_ok=True)
+    for build in "a", "a", "b":
+        (project / "packages/under_yaml-1.0.dist-info/RECORD").write_text(f"under_yaml.py,sha256={build},1")
         sources.library_version.cache_clear()
         sources._installed.cache_clear()
         seen.append(fingerprint(check, metric(reads=[])))

@@ -45,3 +45,23 @@ def test_a_key_in_a_variants_name_is_redacted():
     key = "sk-proj-" + "a1B2" * 12
     result = spanlab.compare("a", {f"agent --key {key}": str.upper}, evaluators=shouts)
     assert key not in json.dumps(result.as_json()) + result.to_html()
+
+
+def test_resuming_scores_again_where_an_evaluator_failed_and_runs_nothing_twice():
+    down, asked = [True], []
+
+    def flaky(ctx):
+        return 1 / 0 if down and ctx.inputs < "k" else shouts(ctx)
+
+    def new(text):
+        asked.append(text)
+        return text.upper()
+
+    def compared(**options):
+        return spanlab.compare(list("abcdefghijkl"), VARIANTS | {"new": new}, evaluators=flaky, **options)
+
+    first = compared()
+    down.clear()
+    results = [first, compared(resume=first.run_id), compared(resume=first.run_id)]
+    assert [(one.winner, one.passed) for one in results] == [(None, False), ("new", True), ("new", True)]
+    assert len(asked) == 12

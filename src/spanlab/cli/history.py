@@ -54,7 +54,7 @@ def evals(
             if not (runs := store.runs(kind=kind and kind.lower(), limit=limit)):
                 output.say("No runs yet. Make one with `spanlab judge` or `spanlab eval`.")
             with output.open() as file:
-                write_history(file, runs, store.score_stats(name=name, source=("code", "judge")), output.format)
+                write_history(file, runs, store.score_stats(name=name), output.format)
             return
         run = store.run(run_id)
         if save_baseline:

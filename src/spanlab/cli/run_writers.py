@@ -31,4 +31,4 @@ def _page(report: RunReport, store: Store) -> str:
     failing = [f.trace_id for suite in report.suites.values() for m in suite.metrics.values() for f in m.failures]
     ids = dict.fromkeys(filter(None, [*failing, *(score.trace_id for score in scores)]))
     attempts = [attempt for attempt in store.attempts(report.run_id) if attempt.trace_id in ids]
-    return run_page(report, scores, attempts, list(store.iter_traces(trace_ids=list(ids)[:_TRACES_IN_A_PAGE])))
+    return run_page(report, scores, attempts, store.iter_traces(trace_ids=list(ids)[:_TRACES_IN_A_PAGE]))

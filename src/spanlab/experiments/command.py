@@ -13,6 +13,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import IO
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -52,15 +53,16 @@ class Command:
         except ValueError as error:
             raise UsageError(f"Cannot read the command {self.command!r}: {error}.") from None
 
-    def check(self) -> None:
-        """A command that cannot start would lose every case, and make any rival a winner."""
+    def resolved(self) -> list[str]:
+        """The words, with the program's full path: Windows finds no .cmd file by itself. Raises if it cannot start."""
         if not (words := self.words):
             raise UsageError("An agent's command is empty.")
         if isinstance(self.command, str) and (operator := next((w for w in words if w in ("|", "&&", ">", "<")), None)):
             raise UsageError(f"No shell runs {self.name!r}, so {operator} does nothing. Put the command in a script.")
         program = os.path.join(self.cwd or ".", words[0]) if os.path.dirname(words[0]) else words[0]  # noqa: PTH118, PTH120
-        if not shutil.which(program, path=(self.env or {}).get("PATH")):
+        if not (found := shutil.which(program, path=(self.env or {}).get("PATH"))):
             raise UsageError(f"Cannot run {self.name!r}: no program {words[0]!r} was found.")
+        return [str(Path(found).absolute()), *words[1:]]
 
     async def run(self, text: str, environment: Mapping[str, str]) -> str:
         """Its spans join the current trace. Raises SpanlabError unless it exits with 0 in time."""
@@ -71,8 +73,9 @@ class Command:
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             given.write(text.encode(errors="replace"))
             given.seek(0)
+            words = self.resolved()
             process = subprocess.Popen(
-                self.words, stdin=given, stdout=out, stderr=errors, cwd=self.cwd, env=env, start_new_session=True
+                words, stdin=given, stdout=out, stderr=errors, cwd=self.cwd, env=env, start_new_session=True
             )
             _running.add(process)
             try:

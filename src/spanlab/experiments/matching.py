@@ -17,8 +17,6 @@ from spanlab.recordings.comparable import canonical, unwrapped
 from spanlab.recordings.differences import diff_lines
 from spanlab.wire import read_tool_call
 
-SCORERS = ("exact", "json", "tool-calls", "judge")
-
 
 def scorer_named(name: str, criterion: str | None = None) -> AnyEvaluator:
     """Every scorer takes the case's expected output as the recording."""

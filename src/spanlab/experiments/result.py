@@ -53,7 +53,7 @@ class Result(Comparison):
         """One standalone page, which is also written to `path` if that is given."""
         from spanlab.reports.html import comparison_page
 
-        page = comparison_page(self, self.traces, self.gates)
+        page = comparison_page(self, self.traces, self.gates, self.report.suites)
         if path is not None:
             with replacing(Path(path)) as file:
                 file.write(page)

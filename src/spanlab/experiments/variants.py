@@ -48,7 +48,7 @@ def is_model(variant: AnyVariant) -> bool:
 def runnable(name: str, variant: AnyVariant, store: str, concurrency: int | None, timeout: float | None) -> Variant:
     """Raises, before anything is run, for a model with no key or a command with no program."""
     if isinstance(variant, Command):
-        variant.check()
+        variant.resolved()
         environment = {**os.environ, "SPANLAB_STORE": store, "SPANLAB_TAGS": EXPERIMENT}
 
         async def run_command(case: AnyCase) -> str:

@@ -93,7 +93,7 @@ def judged_run(store: Store, reference: str | None) -> str:
 
 def verdict_of(row: Row, column: str) -> bool:
     said = as_text(row.fields[column]).strip()
-    if (verdict := VERDICT_WORDS.get(said.casefold())) is None:
+    if (verdict := VERDICT_WORDS.get(said.casefold().rstrip("."))) is None:
         raise SpanlabError(f"{row.place}: cannot read {said[:40]!r} as a verdict. Write pass or fail.")
     return verdict
 
@@ -220,7 +220,7 @@ class Labelling:
         try:
             trace = self._trace(score.trace_id or "")
         except NotFoundError:
-            return attempt and Exhibit(name, attempt.input, attempt.output)
+            return Exhibit(name, attempt.input, attempt.output) if attempt else None
         run = trace.subtree(trace.by_id[score.span_id]) if score.span_id and score.span_id in trace.by_id else trace
         shown = attempt or run
         return Exhibit(name, shown.input, shown.output, shortened(tool_results(run) or "") or None)

@@ -58,8 +58,8 @@ def _version(package: str) -> str:
 
 @functools.cache
 def _installed() -> list[str]:
-    """Each package's name and version, as its folder of metadata spells them."""
-    return sorted({found.name for folder in sys.path for found in Path(folder).glob("*.dist-info")})
+    """A package's RECORD has a hash of each of its files, so it also shows a new build of the same version."""
+    return sorted({file_digest(record) for folder in sys.path for record in Path(folder).glob("*.dist-info/RECORD")})
 
 
 def file_digest(path: Path) -> str:

@@ -2,19 +2,16 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import orjson
 
 from spanlab.evals.evaluators.bridge import SpanContext, context_of, once_for
 from spanlab.evals.evaluators.checks import Check
-from spanlab.model import MODEL_CALLS, Attempt, Json, Score, Span, Trace, batched
-from spanlab.store import Store
-from spanlab.store.selection import Selection
+from spanlab.model import MODEL_CALLS, Attempt, Json, Score, Span, Trace
 
 SPANS_A_BATCH = 256
-TRACES_A_BATCH = 32
 
 
 class Spend(NamedTuple):
@@ -110,74 +107,6 @@ class Scored(NamedTuple):
     @property
     def trace(self) -> Trace:
         return self.item.context().trace
-
-
-class StoredItem(Item):
-    """Known by its ids and revisions alone, and read only if some score is not in the cache."""
-
-    def __init__(self, reader: "_Reader", trace_id: str, span_id: str, revision: int, whole: int) -> None:
-        self.trace_id, self.span_id, self.revision, self.trace_revision = trace_id, span_id or None, revision, whole
-        self._reader, self._trace_by_id = reader, reader.trace
-
-    @property
-    def subject(self) -> Span | Trace:
-        """Raises LookupError if it has been deleted meanwhile."""
-        if self.span_id is None:
-            return self._reader.trace(self.trace_id)
-        if (self.trace_id, self.span_id) not in self._reader.spans:
-            self.prefetch([self])
-        return self._reader.spans[self.trace_id, self.span_id]
-
-    @property
-    def key(self) -> str:
-        return f"{self.trace_id}:{self.span_id}" if self.span_id else self.trace_id
-
-    def prefetch(self, items: Sequence[Item]) -> None:
-        reader = self._reader
-        reader.wanted = list(dict.fromkeys(item.trace_id for item in items))
-        if keys := [(item.trace_id, item.span_id) for item in items if item.span_id]:
-            reader.spans |= {span.key: span for span in reader.store.spans_by_key(keys)}
-
-
-class _Reader:
-    """One batch's spans, and the few traces that it is working through."""
-
-    def __init__(self, store: Store, traces: dict[str, Trace]) -> None:
-        self.store = store
-        self.spans: dict[tuple[str, str], Span] = {}
-        self.wanted: list[str] = []
-        self._traces = traces
-
-    def trace(self, trace_id: str) -> Trace:
-        if (found := self._traces.get(trace_id)) is not None:
-            return found
-        at = self.wanted.index(trace_id) if trace_id in self.wanted else len(self.wanted)
-        ids = self.wanted[at : at + TRACES_A_BATCH] or [trace_id]
-        held = dict(self._traces)
-        read = {one: held[one] for one in ids if one in held}
-        missing = [one for one in ids if one not in read]
-        read |= {one.trace_id: one for one in self.store.iter_traces(trace_ids=missing, judges=True)}
-        self._traces.clear()
-        self._traces |= read
-        return read[trace_id]
-
-
-def stored_batches(
-    store: Store, selection: Selection, *, traces: bool, limit: int | None, size: int | None, by_content: bool
-) -> Iterator[list[Item]]:
-    """The selected spans, or the traces that hold one, newest first.
-
-    A temporary store's revisions are new each time. With `by_content`, each item is read and its content stands in.
-    """
-    recent: dict[str, Trace] = {}
-    stamps = store.trace_stamps(selection, limit=limit) if traces else store.stamps(selection, limit=limit)
-    for batch in batched(stamps, size or (TRACES_A_BATCH if traces else SPANS_A_BATCH)):
-        reader = _Reader(store, recent)
-        items: list[Item] = [StoredItem(reader, *stamp) for stamp in batch]
-        if by_content:
-            items[0].prefetch(items)
-            items = [Item(item.subject, reader.trace) for item in items]
-        yield items
 
 
 def _trace_content(trace: Trace) -> str:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from pydantic_evals._task_run import CURRENT_TASK_RUN, TaskRun
 
+from spanlab.config import load_config
 from spanlab.evals.evaluators.bridge import SpanContext, context_of, with_case
 from spanlab.evals.evaluators.checks import Check, describe_error
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
@@ -25,8 +26,10 @@ from spanlab.evals.running.scorer import DEFAULT_CONCURRENCY, Scorer, Scoring
 from spanlab.evals.running.tasks import AnyCase, Task, Workers
 from spanlab.exporters.policy import current_redactor
 from spanlab.model import Attempt, Batch, ConfigError, Score, SpanlabError, Trace
+from spanlab.pricing import Prices
 from spanlab.sdk.capturing import OwnTrace, own_trace
 from spanlab.sdk.serialising import to_json
+from spanlab.store import to_traces
 
 _TICK_S = 0.1
 _NAME_LENGTH = 60
@@ -118,14 +121,14 @@ class Runner:
         """With `resume`, a job that the store already holds under this run's id is not run again."""
         self.scorer = Scorer(evaluators, scoring)
         self._scoring, self._timeout = self.scorer.scoring, timeout
+        self._prices = Prices(load_config().prices)
         self._case_checks: dict[str, list[Check]] = {}
         self._saved: dict[tuple[str, str, int], Attempt] = {}
-        self._saved_scores: dict[str | None, list[Score]] = {}
+        self._saved_scores: dict[str | None, dict[str, Score]] = {}
         if resume and (store := self._scoring.store) and (run_id := self._scoring.run_id):
             self._saved = {(one.variant, one.case, one.repeat): one for one in store.attempts(run_id)}
-            for score in store.scores(run_id=run_id):
-                if score.source != "human":
-                    self._saved_scores.setdefault(score.trace_id, []).append(score)
+            for score in store.scores(run_id=run_id, source=("code", "judge")):
+                self._saved_scores.setdefault(score.trace_id, {})[score.name] = score
 
     def checks_of(self, name: str, case: AnyCase) -> list[Check]:
         """The case's own."""
@@ -193,7 +196,7 @@ class Runner:
 
     def _item(self, ran: Ran) -> AttemptItem:
         job, store = ran.job, self._scoring.store
-        trace = store.trace(ran.run.trace_id) if store and job.variant.external else _whole_run(ran.run)
+        trace = store.trace(ran.run.trace_id) if store and job.variant.external else _whole_run(ran.run, self._prices)
         error = ran.error and current_redactor().text(ran.error)
         spend = Spend.of(trace)
         attempt = Attempt(
@@ -220,11 +223,12 @@ class Runner:
         return item
 
     def _resumed(self, job: Job) -> AttemptItem | None:
-        """An attempt that was saved but not scored is scored now, if the saved output is what the task returned."""
+        """An attempt with no scores, or with an error, is scored now if the saved output is what the task returned."""
         attempt, store = self._saved.get((job.variant.name, job.name, job.repeat)), self._scoring.store
         if attempt is None or store is None or attempt.trace_id is None:
             return None
-        scores = self._saved_scores.get(attempt.trace_id, [])
+        scores = list(self._saved_scores.get(attempt.trace_id, {}).values())
+        scores = [] if any(score.error is not None for score in scores) else scores
         if not scores and not (isinstance(attempt.output, str) and store.count(trace_ids=[attempt.trace_id])):
             return None
         trace = functools.cache(functools.partial(store.trace, attempt.trace_id))
@@ -233,11 +237,12 @@ class Runner:
         return item if scores else self._with_checks(item)
 
 
-def _whole_run(run: OwnTrace) -> Trace:
+def _whole_run(run: OwnTrace, prices: Prices) -> Trace:
     """Some instrumentations start a new trace for a call, which is still part of the attempt."""
-    if len(run.traces) == 1:
-        return run.trace
-    whole = Trace(run.trace_id, tuple(sorted(run.spans, key=lambda span: span.raw.start_ns)))
+    traces = to_traces(run.batch, prices)
+    if len(traces) == 1:
+        return traces[0]
+    whole = Trace(run.trace_id, tuple(sorted((s for t in traces for s in t.spans), key=lambda s: s.raw.start_ns)))
     vars(whole)["root"] = run.trace.root
     return whole
 

@@ -195,6 +195,7 @@ class Scorer:
     def _complete(self, work: Work) -> Scored:
         item, attempt, scoring, now = work.item, work.item.attempt, self.scoring, time.time_ns()
         assert work.spend is not None
+        work.ctx = None  # Its batch outlives it, and must not hold every span that was read.
         if item.earlier:
             return Scored(item, item.earlier, work.spend)
         place = (attempt.case, attempt.variant, attempt.repeat) if attempt else (None, None, 0)

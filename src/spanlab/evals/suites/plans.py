@@ -16,10 +16,11 @@ from spanlab.evals.evaluators.checks import Check
 from spanlab.evals.evaluators.evaluator import AnyEvaluator, Skip
 from spanlab.evals.results.analyses import analyst_for
 from spanlab.evals.results.tally import CaseRule, Tally
-from spanlab.evals.running.items import Item, Scored, stored_batches
+from spanlab.evals.running.items import Item, Scored
 from spanlab.evals.running.own_runs import without_experiments
 from spanlab.evals.running.runner import Job, Runner, Variant, case_names
 from spanlab.evals.running.scorer import Offload, Scorer, Scoring
+from spanlab.evals.running.stored import stored_batches
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.evals.suites.suite import Suite, Test
 from spanlab.model import ConfigError
@@ -98,7 +99,7 @@ class StoredPlan:
                     calls.add(check, work.item.context())
         return Forecast(self.name, items, scores, cached, calls.count, calls.cost_usd)
 
-    def _batches(self) -> Iterator[list[Item]]:
+    def _batches(self) -> Iterator[Sequence[Item]]:
         temporary = self.source is not self.scoring.store
         return stored_batches(
             self.source,

@@ -61,7 +61,7 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
     else:
         existing = folder / "spanlab.toml"
         judge = judge or os.environ.get("SPANLAB_JUDGE") or suggested_judge()
-        line = f"judge = {_quoted(judge)}" if judge else '# judge = "openai:gpt-5-mini"'
+        line = f"judge = {_quoted(judge)}" if judge else '# judge = "openai:gpt-6-luna"'
         with replacing(existing) as file:
             file.write(_CONFIGURATION.format(judge=line))
         yield "Wrote spanlab.toml" + (f", with {judge} as the judge" if judge else ". Name a judge in it to use one.")
