@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from spanlab.formats import json_cursor, json_stream, protobuf_stream, read_batches, to_otlp_json
 from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
-from spanlab.model import Batch, SpanlabError
+from spanlab.model import Batch, RawSpan, SpanlabError
 from tests.support.telemetry import exactly, log_of, numbered, protobuf, read
 
 SPANS = numbered(3, size=8)
@@ -129,6 +129,23 @@ def test_a_record_past_the_limit_is_refused(monkeypatch, tiny_pieces):
     problems = []
     assert read(to_otlp_json(Batch(numbered(1, size=9000))).decode() + "\n" + LINES[1], problems).spans == [SPANS[1]]
     assert problems == [(1, "one record is larger than 64 MiB")]
+
+
+@pytest.mark.parametrize("fields", [{"events": [1] * 5000}, {"events": [{}] * 300, "links": [{}] * 300}])
+def test_a_record_of_too_many_values_is_refused(monkeypatch, tiny_pieces, fields):
+    monkeypatch.setattr(json_stream, "MAX_JSON_VALUES", 1000)
+    monkeypatch.setattr(json_cursor, "MAX_JSON_VALUES", 1000)
+    problems = []
+    crowded = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [fields]}]}]})
+    assert read(f"{crowded}\n{LINES[1]}", problems).spans == [SPANS[1]]
+    assert problems == [(1, "one record has more than 6,000,000 values")]
+
+
+def test_a_refused_span_in_a_protobuf_file_is_not_taken_for_a_log_record():
+    problems = []
+    nameless = RawSpan("0" * 32, "0" * 16, None, "", 1, 2)
+    assert read(protobuf(Batch([nameless])) + protobuf(Batch(SPANS)), problems).spans == SPANS
+    assert problems == [(None, "a span's trace id or span id is missing or zero")]
 
 
 def test_a_folder_may_hold_other_files_but_a_named_file_must_hold_spans(project):

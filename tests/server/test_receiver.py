@@ -164,7 +164,7 @@ def test_limits_hold_after_decompression(post):
     assert post(megabyte * 4000, encoding="gzip").status_code == 413
     assert post(bytes(MAX_REQUEST_BYTES + 1)).status_code == 413
     crowded = json.dumps({"resourceSpans": [{}] * 4_000_001}).encode()
-    assert "more than 4,000,000 lists and objects" in post(crowded, JSON).text
+    assert "more than 6,000,000 values" in post(crowded, JSON).text
 
 
 @pytest.mark.parametrize(("requests", "size"), [(MAX_WAITING_REQUESTS, 0), (1, MAX_WAITING_BYTES)])

@@ -7,7 +7,7 @@ from typing import TextIO
 import orjson
 
 from spanlab.formats.problems import FormatError
-from spanlab.formats.values import TOO_DEEP
+from spanlab.formats.values import MAX_JSON_VALUES, TOO_DEEP, TOO_MANY, json_values
 from spanlab.model import Json
 
 _READ_CHARS = 2**20
@@ -15,6 +15,7 @@ _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _ANOTHER_LINE = re.compile(r"\s*\n\{")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
+CROWDED = f"one record has {TOO_MANY}"
 _DECODER = json.JSONDecoder()
 # A token cut by the end of a slice fails this close to it at most: `-Infinity`, or a pair of \u escapes.
 _TOKEN_CHARS = 12
@@ -41,6 +42,8 @@ class Cursor:
         self.line = 1
         self.column = 0
         self.offset = 0
+        self.values = 0
+        """About how many `value` has made, with those inside them."""
 
     def ahead(self, size: int) -> str:
         """The next `size` characters, or all that are left."""
@@ -98,6 +101,8 @@ class Cursor:
         while True:
             piece = self.ahead(size)
             last = len(piece) < size
+            if len(piece) > MAX_JSON_VALUES and json_values(piece) > MAX_JSON_VALUES:
+                raise SyntaxProblem(CROWDED, self.line)
             try:
                 value, end = _DECODER.raw_decode(piece)
             except json.JSONDecodeError as error:
@@ -114,6 +119,7 @@ class Cursor:
                     if not piece.isascii() and (undecoded := _UNDECODED.search(piece, 0, end)):
                         raise SyntaxProblem(_NOT_UTF8, self.line + piece.count("\n", 0, undecoded.start()))
                     self._guess = 2 * end
+                    self.values += json_values(piece[:end])
                     self.advance(end)
                     return value
             if size >= limit:

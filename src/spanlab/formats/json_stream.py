@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import TextIO, TypeAlias
 
 from spanlab.formats.deferring import deferred
-from spanlab.formats.json_cursor import Cursor, Oversized, SyntaxProblem
+from spanlab.formats.json_cursor import CROWDED, Cursor, Oversized, SyntaxProblem
 from spanlab.formats.otlp_json import LOG_KEYS, SPAN_KEYS
-from spanlab.formats.values import MAX_RECORD_BYTES, TOO_LARGE
+from spanlab.formats.values import MAX_JSON_VALUES, MAX_RECORD_BYTES, TOO_LARGE
 from spanlab.model import Json
 
 PIECE_CHARS = 4 * 2**20
@@ -115,9 +115,9 @@ def _object(cursor: Cursor, path: _Path, in_group: bool) -> Iterator[tuple[_Path
 def _members(
     cursor: Cursor, path: _Path, others: dict[str, Json], in_group: bool
 ) -> Iterator[tuple[_Path, list[Json]]]:
-    size = 0
+    size = values = 0
     for _ in _entries(cursor, "}"):
-        start = cursor.offset
+        start, before = cursor.offset, cursor.values
         key = _whole(cursor) if cursor.peek() == '"' else None
         if key is None or cursor.peek() != ":":
             raise _unexpected(cursor)
@@ -131,6 +131,8 @@ def _members(
             others[key] = _whole(cursor)
             if (size := size + cursor.offset - start) > MAX_RECORD_BYTES:
                 raise SyntaxProblem(TOO_LARGE, cursor.line)
+            if (values := values + cursor.values - before) > MAX_JSON_VALUES:
+                raise SyntaxProblem(CROWDED, cursor.line)
 
 
 def _list(cursor: Cursor, path: _Path, in_group: bool) -> Iterator[tuple[_Path, list[Json]]]:

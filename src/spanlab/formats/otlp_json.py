@@ -17,16 +17,14 @@ from spanlab.model import Event, Json, Link, LogRecord, RawSpan, Resource, Scope
 SPAN_KEYS = ("resourceSpans", "batches", "resource_spans")
 LOG_KEYS = ("resourceLogs", "resource_logs")
 
-_MAX_CONTAINERS = 4_000_000
 _UNDERSCORED = re.compile("_([a-z])")
 _SEVERITY = re.compile("SEVERITY_NUMBER_(TRACE|DEBUG|INFO|WARN|ERROR|FATAL)([234]?)")
 _SEVERITIES = {"TRACE": 0, "DEBUG": 4, "INFO": 8, "WARN": 12, "ERROR": 16, "FATAL": 20}
 
 
 def read_request(body: bytes, intake: Intake) -> None:
-    # A parsed list or object takes some thirty times the two bytes that can spell it.
-    if len(body) > 2 * _MAX_CONTAINERS and body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS:
-        raise FormatError(f"the body has more than {_MAX_CONTAINERS:,} lists and objects")
+    if len(body) > values.MAX_JSON_VALUES and values.json_values(body) > values.MAX_JSON_VALUES:
+        raise FormatError(f"the body has {values.TOO_MANY}")
     if body:
         read_document(members(_parsed(body), "the body"), intake)
 

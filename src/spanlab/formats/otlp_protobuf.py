@@ -34,6 +34,16 @@ def read_logs(body: bytes, intake: Intake) -> None:
             intake.add(scoped.log_records, _log, resource, intake.shared(_scope(scoped)))
 
 
+def holds_logs(body: bytes) -> bool:
+    """A span can parse as a log record, but not as one with any of these fields: their types differ on the wire."""
+    try:
+        groups = _parsed(logs_pb2.LogsData, body).resource_logs
+    except FormatError:
+        return False
+    records = (record for group in groups for scoped in group.scope_logs for record in scoped.log_records)
+    return any(r.time_unix_nano or r.observed_time_unix_nano or r.severity_number or r.span_id for r in records)
+
+
 def _parsed(kind: type[Request], body: bytes) -> Request:
     check_elements(body, kind.DESCRIPTOR)
     try:

@@ -70,23 +70,5 @@ def _children(fields: FieldReader, end: int, description: bytearray) -> Iterator
 
 
 def read_request(body: bytes, intake: Intake) -> None:
-    """Nothing in a file says which signal it holds, but a log record never parses as a span with ids."""
-    spans, rejected = len(intake.spans), len(intake.rejected)
-    failure = None
-    try:
-        otlp_protobuf.read_spans(body, intake)
-    except FormatError as error:
-        failure = error
-    if len(intake.spans) == spans:
-        logs = Intake()
-        try:
-            otlp_protobuf.read_logs(body, logs)
-        except FormatError:
-            logs = Intake()
-        if logs.logs or logs.unlinked_logs:
-            intake.logs += logs.logs
-            intake.rejected[rejected:] = logs.rejected
-            intake.unlinked_logs += logs.unlinked_logs
-            return
-    if failure:
-        raise failure
+    """Nothing in a file says which signal it holds."""
+    (otlp_protobuf.read_logs if otlp_protobuf.holds_logs(body) else otlp_protobuf.read_spans)(body, intake)

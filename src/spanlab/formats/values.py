@@ -17,6 +17,10 @@ TOO_DEEP = f"a value is nested more than {MAX_NESTING} levels deep"
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LARGE = f"one record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
 
+MAX_JSON_VALUES = 6_000_000
+"""In a JSON request or record. A parsed value takes up to thirty times the two bytes that can spell it."""
+TOO_MANY = f"more than {MAX_JSON_VALUES:,} values"
+
 INT64_END = 2**63
 NO_TRACE, NO_SPAN = "0" * 32, "0" * 16
 
@@ -64,6 +68,13 @@ def check_nesting(record: Json, levels_above: int) -> None:
 def _digits(number: int) -> str:
     # Python refuses to write more than 4,300 decimal digits.
     return str(number) if number.bit_length() < 14_000 else hex(number)
+
+
+def json_values(spelled: str | bytes) -> int:
+    """No fewer than the values that parsing it would make, since the marks inside strings count too."""
+    if isinstance(spelled, str):
+        return sum(map(spelled.count, "{[,"))
+    return sum(map(spelled.count, b"{[,"))
 
 
 def text(value: Json, what: str) -> str:
