@@ -40,6 +40,7 @@ def serve(
     on_problem: Callable[[str], None] = lambda _: None,
 ) -> int:
     """Runs until Ctrl-C or SIGTERM, and returns the number of spans stored. `on_ready` gets the two addresses."""
+    store.count()  # a store that cannot be read is reported now, not to the first sender
     # glibc hands free memory back to the system after every request, and faults it in again for the next, until it has
     # seen a block this large freed. The block is never touched, so it costs nothing.
     bytes(_KEPT_BYTES)
