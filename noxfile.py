@@ -58,9 +58,17 @@ def fit(session, pins):
 
 @nox.session
 def faults(session):
-    """The fault campaign at full length."""
+    """The fault campaign at full length. Run as root on Linux: it mounts a small disk."""
     install(session, ".[integration]")
     session.run("python", "-m", "benchmarks.faults")
+    session.run("pytest", "-q", "-rs", "-n", "auto", "tests/faults", *session.posargs, env={"FULL_CAMPAIGN": "1"})
+
+
+@nox.session(python="3.11")
+def fuzz(session):
+    """Coverage-guided fuzzing of every parser. After `--`: the seconds for each, then the targets' names."""
+    install(session, ".[test]", "atheris")
+    session.run("python", "-m", "benchmarks.fuzz", *session.posargs)
 
 
 @nox.session

@@ -122,10 +122,13 @@ class Results:
 
     def runs(self, *, kind: str | None = None, limit: int | None = None) -> list[Run]:
         """Newest first."""
+        return list(self.iter_runs(kind=kind, limit=limit))
+
+    def iter_runs(self, *, kind: str | None = None, limit: int | None = None) -> Iterator[Run]:
+        """One at a time, since a run of many cases is large."""
         listed = [d for d in self.backend.shelf(f"{_RUNS} index") if kind is None or orjson.loads(d.body) == kind]
-        newest = [d.key for d in sorted(listed, key=lambda d: (d.time_ns, d.key), reverse=True)[: limit or None]]
-        found = {document.key: document.body for document in self.backend.get(_RUNS, newest)}
-        return [_load(Run, found[run_id]) for run_id in newest if run_id in found]
+        for entry in sorted(listed, key=attrgetter("time_ns", "key"), reverse=True)[: limit or None]:
+            yield from (_load(Run, document.body) for document in self.backend.get(_RUNS, [entry.key]))
 
     def run(self, run_id: str) -> Run:
         """By any unique prefix of its id."""
