@@ -6,6 +6,7 @@ Each piece of work runs in a forked process, so the times leave out Python's sta
 
 import base64
 import csv
+import io
 import json
 import multiprocessing
 import os
@@ -14,7 +15,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -235,7 +236,9 @@ def fixture_tests(size):
 
 def run_pytest(file):
     def run(_size):
-        assert pytest.main([file, "-p", "no:cacheprovider", "-p", "no:terminal"]) == 0
+        with redirect_stdout(io.StringIO()) as printed:
+            code = pytest.main([file, "--disable-plugin-autoload", "-p", "spanlab.pytest_plugin.hooks"])
+        assert code == 0, printed.getvalue()[-2000:]
 
     return run
 
@@ -276,6 +279,7 @@ def main(groups):
         "reports.html",
     ):
         __import__(f"spanlab.{module}")
+    __import__("pydantic_ai.models.openai")
     with scratch() as (home, environment):
         os.environ.clear()
         os.environ.update(environment, SPANLAB_JUDGE="openai:gpt-4o-mini", OPENAI_API_KEY="unused")

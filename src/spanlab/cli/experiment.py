@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.gating import RUN_FORMATS, Writer, gate_options, judge_option, report_option
 from spanlab.cli.options import stack, store_options
 from spanlab.cli.output import Output, output_options, say
@@ -50,7 +51,7 @@ def watched(
 
     limits = Limits(max_cost=max_cost, concurrency=concurrency or load_config().concurrency, timeout=timeout)
     try:
-        with open_store() as store, redirect_stdout(sys.stderr), ExitStack() as cleanup:
+        with open_store() as store, fewer_collections(), redirect_stdout(sys.stderr), ExitStack() as cleanup:
             yield Setting(store=store, limits=limits, gates=gates, on_start=on_start)
     except KeyboardInterrupt:
         resumable = started and kind == "compare"

@@ -44,17 +44,17 @@ def evals(
     output: Output,
 ) -> None:
     """Show past runs and each metric's statistics, or one RUN with its scores."""
-    from spanlab.reports.runs import write_history
+    from spanlab.reports.runs import run_row, write_history
     from spanlab.store import open_store
 
     with open_store() as store:
         if run_id is None:
             if failed or save_baseline or reports or output.format not in ("table", "json", "csv"):
                 raise UsageError("That needs one run: give its id, as in `spanlab evals RUN`.")
-            if not (runs := store.runs(kind=kind and kind.lower(), limit=limit)):
+            if not (rows := list(map(run_row, store.iter_runs(kind=kind and kind.lower(), limit=limit)))):
                 output.say("No runs yet. Make one with `spanlab judge` or `spanlab eval`.")
             with output.open() as file:
-                write_history(file, runs, store.score_stats(name=name), output.format)
+                write_history(file, rows, store.score_stats(name=name), output.format)
             return
         run = store.run(run_id)
         if save_baseline:

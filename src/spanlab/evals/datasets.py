@@ -19,6 +19,7 @@ from spanlab.model import Json, SpanlabError
 
 MAX_DEPTH = 200
 MAX_VALUES = 20_000_000
+_CHARACTERS_A_VALUE = 16
 
 EXPECTATIONS = tuple(
     kind
@@ -149,8 +150,9 @@ def _check_yaml_size(events: Any, path: Path) -> None:
     for event in events:
         values += 1
         if type(event) is yaml.ScalarEvent:
-            continue
-        if isinstance(event, yaml.CollectionStartEvent):
+            anchored[event.anchor] = len(event.value) // _CHARACTERS_A_VALUE
+            values += anchored[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
             open_at.append((event.anchor, values))
             anchored[event.anchor] = MAX_VALUES  # An alias inside its own anchor has no end.
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -159,4 +161,5 @@ def _check_yaml_size(events: Any, path: Path) -> None:
         elif isinstance(event, yaml.AliasEvent):
             values += anchored.get(event.anchor, 0)
         if len(open_at) > MAX_DEPTH or values > MAX_VALUES:
-            raise SpanlabError(f"{path} nests deeper than {MAX_DEPTH} levels or holds over {MAX_VALUES:,} values.")
+            size = f"{MAX_VALUES:,} values or {MAX_VALUES * _CHARACTERS_A_VALUE:,} characters"
+            raise SpanlabError(f"{path} nests deeper than {MAX_DEPTH} levels, or holds over {size}.")

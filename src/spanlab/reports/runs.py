@@ -156,8 +156,8 @@ def run_row(run: Run) -> Json:
     }
 
 
-def write_history(file: TextIO, runs: Sequence[Run], metrics: Sequence[ScoreStats], form: str) -> None:
-    rows = [run_row(run) for run in runs]
+def write_history(file: TextIO, rows: Sequence[Json], metrics: Sequence[ScoreStats], form: str) -> None:
+    """`rows` are from `run_row`, since a large run is too big to hold twenty of."""
     if form == "json":
         write_json(file, {"runs": rows, "metrics": [asdict(metric) for metric in metrics]})
     elif form == "csv":

@@ -84,7 +84,7 @@ def question_of(fingerprint: str | None) -> str | None:
 
 def judged_run(store: Store, reference: str | None) -> str:
     """The id of the run that `reference` starts, or of the latest run in which a judge gave a verdict."""
-    for run in [store.run(reference)] if reference else store.runs(limit=_RUNS_SEARCHED):
+    for run in [store.run(reference)] if reference else store.iter_runs(limit=_RUNS_SEARCHED):
         if judged_scores(store, run.run_id):
             return run.run_id
     which = f"Run {reference} has no" if reference else "No recent run has a"

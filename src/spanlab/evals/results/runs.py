@@ -64,7 +64,7 @@ class RunLog:
 
     def _trend(self, snapshot: Snapshot) -> Trend | None:
         """Against the latest run of this kind that has a metric in common."""
-        for run in self.store.runs(kind=self.kind, limit=_RUNS_SEARCHED) if self.store else ():
+        for run in self.store.iter_runs(kind=self.kind, limit=_RUNS_SEARCHED) if self.store else ():
             if run.snapshot and (changes := snapshot.changes_since(Snapshot.model_validate(run.snapshot))):
                 seen = {change.outcome for change in changes}
                 outcome: Outcome = "worse" if "worse" in seen else "better" if "better" in seen else "cannot tell"
