@@ -32,7 +32,7 @@ def lines(name):
 def describe():
     """Prints what the names in braces stand for, and writes the bodies to post."""
     with spanlab.open_store() as store:
-        other, trace = store.traces(limit=2)[::-1]
+        trace, other, *_ = (one for one in store.traces(limit=3) if one.status == "ok")
         call, oldest = trace.model_calls[-1], store.trace_summaries(limit=1, order="start")[0]
         (run,), judged = store.runs(kind="eval", limit=1), store.scores(source="judge", limit=10)
     labels = [f"{score.span_id},{'pass' if number % 3 else 'fail'}\n" for number, score in enumerate(judged)]

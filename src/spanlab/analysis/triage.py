@@ -102,7 +102,7 @@ class Facts(NamedTuple):
 def triage(store: Store, selection: Selection, *, score: str | None = None, limit: int | None = None) -> Triage:
     """Reads the newest `limit` traces. A run fails by its error status, or by the score that is named."""
     if score is not None and not store.scores(name=score, limit=1):
-        known = ", ".join(stats.name for stats in store.score_stats()[:20])
+        known = ", ".join(sorted({one.name for one in [*store.score_stats(), *store.score_stats(source="human")]})[:20])
         raise NotFoundError(f"No score is named {score!r}. " + (f"The store has {known}." if known else "It has none."))
     runs = [Facts.of(trace) for trace in store.iter_traces(selection, limit=limit)]
     capped = limit is not None and bool(store.trace_summaries(selection, limit=1, offset=limit))

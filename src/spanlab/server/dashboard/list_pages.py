@@ -52,9 +52,8 @@ def conversation(store: Store, query: Query) -> Response:
 def triage(store: Store, query: Query) -> Response:
     found = reading.triage(store, query)
     ids = [summary.trace_id for summary in store.iter_summaries(query.selection, limit=found.traces or 1)]
-    names = sorted(
-        {stats.name for stats in store.score_stats(trace_id=ids) if stats.count} | ({query.get("score")} - {""})
-    )
+    stats = [*store.score_stats(trace_id=ids), *store.score_stats(trace_id=ids, source="human")]
+    names = sorted({one.name for one in stats if one.count} | ({query.get("score")} - {""}))
     return _listing("triage.html", store, query, found.traces, found=found, score_names=names)
 
 
