@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from spanlab.exporters.problems import report
 from spanlab.sdk.observer import OBSERVER
+from spanlab.sdk.quick import sdk_has_its_defaults
 from spanlab.sdk.threads import carry_context
 
 SCOPE_NAME = "spanlab"
@@ -34,6 +35,7 @@ class Providers:
     chosen: trace.TracerProvider | None = None
     attached: trace.TracerProvider | None = None
     own: TracerProvider | None = None
+    own_has_defaults: bool = False
     tracers: dict[str, tuple[trace.TracerProvider, trace.Tracer]] = field(default_factory=dict)
     joined: WeakValueDictionary[int, trace.TracerProvider] = field(default_factory=WeakValueDictionary)
     """By id, since Logfire's provider cannot be hashed."""
@@ -64,6 +66,12 @@ def current_tracer(scope: str = SCOPE_NAME) -> trace.Tracer | None:
     return cached[1]
 
 
+def own_provider_alone() -> TracerProvider | None:
+    """Our own provider, if spans go to it, it has its defaults, and no processor but ours is on it."""
+    own = providers.own
+    return own if providers.own_has_defaults and current_provider() is own and other_processors(own) == [] else None
+
+
 def join(provider: trace.TracerProvider) -> None:
     with _lock:
         if id(provider) not in providers.joined and hasattr(provider, "add_span_processor"):
@@ -79,6 +87,7 @@ def own_provider() -> TracerProvider:
             # The default sampler would drop everything under a TRACEPARENT that is marked as not sampled.
             sampler = None if os.getenv("OTEL_TRACES_SAMPLER") else ALWAYS_ON
             providers.own = TracerProvider(sampler, span_limits=SpanLimits(**raised))
+            providers.own_has_defaults = sdk_has_its_defaults()
             join(providers.own)
         return providers.own
 

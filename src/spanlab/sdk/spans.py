@@ -11,7 +11,15 @@ from spanlab.exporters.policy import current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.model import attributes as names
 from spanlab.sdk.delivery.processor import ExportProcessor
-from spanlab.sdk.provider import SCOPE_NAME, current_provider, current_tracer, other_processors, own_provider
+from spanlab.sdk.provider import (
+    SCOPE_NAME,
+    current_provider,
+    current_tracer,
+    other_processors,
+    own_provider,
+    own_provider_alone,
+)
+from spanlab.sdk.quick import start_quick_span
 from spanlab.sdk.scope import current_scope
 from spanlab.sdk.serialising import to_json
 
@@ -39,6 +47,8 @@ def start_span(
     When nothing would receive it, it is not recording.
     """
     try:
+        if not links and (own := own_provider_alone()) is not None:
+            return start_quick_span(own, scope, name, parent, kind, attributes, start_time)
         tracer = current_tracer(scope)
         if tracer is None:
             return INVALID_SPAN
