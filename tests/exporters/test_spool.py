@@ -68,6 +68,14 @@ def test_a_hanging_collector_does_not_hold_up_exit(monkeypatch):
         assert exporter.spool.claim().batch.spans == SPANS
 
 
+def test_spans_outlive_a_networks_sign_in_page():
+    with Collector((200, {"content-type": "text/html"}, b"<html>"), (302, {"location": "/in"}, b"")) as collector:
+        exporter = OTLPExporter(collector.url)
+        exporter.write(Batch(SPANS))
+        assert emptied(exporter)
+    assert (collector.spans, exporter.spool.dropped()) == (SPANS, 0)
+
+
 def test_a_refused_batch_is_counted_and_blocks_nothing(caplog):
     with Collector((400, {}, b"")) as collector:
         exporter = OTLPExporter(collector.url)

@@ -14,6 +14,8 @@ from spanlab.model import Batch
 if TYPE_CHECKING:
     from spanlab.exporters.otlp_sender import Sender
 
+_KEPT = ("later", "astray")
+
 
 class OTLPExporter(SpoolingExporter):
     """What is not given comes from the standard OTEL_EXPORTER_OTLP_* variables. Raises ConfigError."""
@@ -45,10 +47,10 @@ class OTLPExporter(SpoolingExporter):
 
             self._sender = Sender(self._to, self._logs_to)
         failures = self._sender.send(batch)
-        later = [failure for failure in failures if failure.answer.outcome == "later"]
+        later = [failure for failure in failures if failure.answer.outcome in _KEPT]
         for failure in failures:
             # The specification forbids sending these again.
-            if failure.answer.outcome != "later":
+            if failure.answer.outcome not in _KEPT:
                 self.spool.count_dropped(failure.count if failure.signal == "traces" else 0)
                 report(f"{self!r} refused", f"spans were refused, and are dropped. {self._sender.explain(failure)}.")
         if later:

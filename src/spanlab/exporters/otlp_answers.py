@@ -14,9 +14,12 @@ USER_AGENT = f"spanlab-OTLP-Exporter-Python/{metadata.version('spanlab')}"
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """`accepted` may leave out `rejected` records. `bad` is about this request, and `closed` about any request."""
+    """`accepted` may leave out `rejected` records. `bad` is about this request, and `closed` about any request.
 
-    outcome: Literal["accepted", "bad", "too large", "later", "closed"]
+    `astray` came from something that is no collector, such as a network's sign-in page.
+    """
+
+    outcome: Literal["accepted", "bad", "too large", "later", "closed", "astray"]
     reason: str = ""
     rejected: int = 0
     delay: float | None = None
@@ -29,7 +32,7 @@ class Transport(Protocol):
     def close(self) -> None: ...
 
 
-NOT_OTLP = Answer("closed", "the answer is not OTLP, so this is not a collector's address")
+NOT_OTLP = Answer("astray", "the answer is not OTLP, so this is not a collector's address")
 
 
 def read_response(body: bytes) -> Answer:

@@ -75,6 +75,8 @@ def _answer(response: httpx2.Response, body: bytes) -> Answer:
     reason = ": ".join(filter(None, [f"HTTP {status} {response.reason_phrase}".strip(), _message(body, media_type)]))
     if status in _RETRYABLE:
         return Answer("later", reason, delay=_retry_after(response.headers.get("retry-after", "")))
+    if response.is_redirect:
+        return Answer("astray", reason)
     return Answer("too large" if status == 413 else "bad" if status in (400, 422, 500) else "closed", reason)
 
 

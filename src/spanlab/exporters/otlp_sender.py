@@ -69,7 +69,7 @@ class Sender:
         if answer.outcome == "later":
             server = urlsplit(self.destinations[signal].url).netloc
             return [other for other, to in self.destinations.items() if urlsplit(to.url).netloc == server]
-        return [signal] if answer.outcome == "closed" else []
+        return [signal] if answer.outcome in ("closed", "astray") else []
 
     def explain(self, failure: Failure) -> str:
         return f"{self.destinations[failure.signal]}: {self._quotable(failure.signal, failure.answer.reason)}"
