@@ -118,10 +118,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
     """Total the spans, errors, model calls, tokens and cost. Each model call counts once."""
     with open_store() as store:
         totals = store.metrics(selection, by=by)
-        # Not every span has a model, and a span may have several tags.
-        parts = (
-            store.groups(selection, "kind") if by in ("model", "tag") and output.format == "table" else totals.groups
-        )
+        of_judges = totals.spans - sum(group.spans for group in store.groups(selection, "kind"))
         if not totals.spans:
             output.say(_why_nothing(store))
     with output.open() as file:
@@ -130,7 +127,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
         elif output.format == "csv":
             write_records(file, [field.name for field in fields(Group)], map(asdict, totals.groups))
         elif totals.spans:
-            lists.write_metrics(file, totals, by, of_judges=totals.spans - sum(part.spans for part in parts))
+            lists.write_metrics(file, totals, by, of_judges)
 
 
 def _list(

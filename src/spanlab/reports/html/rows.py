@@ -25,8 +25,8 @@ class SpanRow(NamedTuple):
 
     @classmethod
     def of(cls, span: Span) -> "SpanRow":
-        what = span.kind, span.name, span.step, hint(span, 160), span.model, span.status
-        return cls(*span.key, *what, span.raw.start_ns, span.duration_ms, span.usage, span.cost_usd)
+        what = span.trace_id, span.span_id, span.kind, span.name, span.step, hint(span, 160), span.model, span.status
+        return cls(*what, span.raw.start_ns, span.duration_ms, span.usage, span.cost_usd)
 
 
 class Turn(NamedTuple):

@@ -36,7 +36,7 @@ def said_in(trace: Trace) -> dict[Subject, Said]:
 def results(scores: Iterable[Score], attempts: Iterable[Attempt], said: Mapping[Subject, Said]) -> list[Result]:
     made = {attempt.trace_id: (attempt.input, attempt.output) for attempt in attempts if attempt.trace_id}
     return [
-        Result(score, *(made.get(score.trace_id or "") or said.get((score.trace_id, score.span_id), ())))
+        Result(score, *(made.get(score.trace_id or "") or said.get((score.trace_id, score.span_id), (None, None))))
         for score in scores
     ]
 

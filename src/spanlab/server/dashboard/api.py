@@ -59,7 +59,7 @@ def run(store: Store, query: Query) -> Response:
 
 
 def scores(store: Store, query: Query) -> Response:
-    where = {name: query.get(name) or None for name in SCORE_FILTERS}
+    where: Any = {name: query.get(name) or None for name in SCORE_FILTERS}
     newest = query.page(lambda limit, offset: store.scores(limit=offset + limit, **where)[::-1][offset:], MOST_ROWS)
     return _listed("scores", newest, lambda score: score)
 
