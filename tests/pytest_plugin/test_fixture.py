@@ -53,6 +53,10 @@ def test_also_raises(spanlab_evals):
     spanlab_evals.expect(expect_visited("store"))
     raise ValueError("its own")
 
+def test_never_given(spanlab_evals):
+    agent()
+    expect_completed()
+
 def test_a_skip_hides_nothing(spanlab_evals):
     agent()
     spanlab_evals.expect(expect_visited("store"))
@@ -78,7 +82,7 @@ def test_outcomes_under_xdist():
         "test_passes": "",
         "test_async": "",
         **dict.fromkeys(["test_gathers", "test_async_fails", "test_no_spans", "test_several"], "failure"),
-        **dict.fromkeys(["test_also_raises", "test_a_skip_hides_nothing"], "failure"),
+        **dict.fromkeys(["test_also_raises", "test_never_given", "test_a_skip_hides_nothing"], "failure"),
     }
     said = {name: parts[0].text for name, parts in cases.items() if parts}
     assert "FAIL expect_visited(store): store was never visited. Path: agent → fetch" in said["test_gathers"]

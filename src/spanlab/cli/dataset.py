@@ -36,7 +36,7 @@ def dataset(
     output: Path, level: "Level", tool_calls: bool, quiet: bool, limit: int | None, selection: Selection
 ) -> None:
     """Turn stored model calls or agent runs into a pydantic-evals dataset, newest first."""
-    from spanlab.evals.running.own_runs import without_experiments
+    from spanlab.evals.running.own_runs import EXPERIMENT, without_experiments
     from spanlab.exporters.dataset_files import dataset_format, write_dataset
     from spanlab.exporters.dataset_rows import RowMaker
     from spanlab.store import open_store
@@ -46,7 +46,8 @@ def dataset(
     with open_store() as store:
         rows = maker.rows(store.iter_traces(selection) if level == "run" else store.iter_spans(selection))
         if (first := next(rows, None)) is None:
-            reason = _left_out(maker) or "Trace a program with `spanlab run`, or widen the selection."
+            advice = f"Trace a program with `spanlab run`, or widen the selection (test runs need --tags {EXPERIMENT})."
+            reason = _left_out(maker) or advice
             raise SpanlabError(f"Nothing in the store makes a case. {reason}")
         cases = (row.as_case() for row in itertools.islice(itertools.chain([first], rows), limit))
         write_dataset(output, output.stem, cases)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from spanlab.evals.evaluators.bytecode import dropped_expectation
 from spanlab.model import Span, SpanlabError, Trace
 from spanlab.sdk import Captured, trace
 from spanlab.wire import read_message, read_reply
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
 
 
 class SpanlabEvals:
-    def __init__(self, captured: Captured) -> None:
+    def __init__(self, captured: Captured, test: object) -> None:
         self._captured = captured
         self._failures: list[str] = []
+        if name := dropped_expectation(test):
+            self._failures.append(f"{name}(...) alone on a line checks nothing. Give it to spanlab_evals.expect().")
         self._run_id: str | None = None
 
     @property

@@ -36,7 +36,7 @@ def spanlab_evals(request: pytest.FixtureRequest) -> Iterator["SpanlabEvals"]:
 
     # An event loop or a server that an earlier fixture started does not run in this context.
     with capture(everywhere=True) as captured:
-        evals = request.node.stash[_EVALS] = SpanlabEvals(captured)
+        evals = request.node.stash[_EVALS] = SpanlabEvals(captured, request.function)
         yield evals
     del request.node.stash[_EVALS]
     if summary := evals.take_failures():  # from another fixture's teardown, or a test that never ran

@@ -46,27 +46,31 @@ def is_empty(function: Any) -> bool:
 
 def dropped_check(function: Any) -> str | None:
     """A line that looks like a check and throws its result away, as the rest of a sentence about the function."""
-    function = _routine(function)
-    if (code := getattr(function, "__code__", None)) is None:
-        return None
-    steps = list(dis.get_instructions(code))
-    # A call starts where the name that it calls does.
-    expectations = {
-        _start(step): step.argval
-        for step in steps
-        if step.opname == "LOAD_GLOBAL"
-        and getattr(function.__globals__.get(step.argval), "__module__", "").startswith("spanlab.evals.expectations.")
-    }
-    for step, following in pairwise(steps):
-        if following.opname != "POP_TOP":
-            continue
+    for step in _thrown_away(_routine(function)):
         if step.opname in _COMPARISONS:
             return "makes a comparison and ignores it. Put `assert` before it."
         if (step.opname, step.argval) == ("LOAD_ATTR", "passed"):
             return "reads `.passed` and ignores it. Put `assert` before it."
-        if step.opname.startswith("CALL") and (name := expectations.get(_start(step))):
-            return f"makes {name}(...) and never runs it. Write `assert evaluate(trace, {name}(...))`."
+    name = dropped_expectation(function)
+    return name and f"makes {name}(...) and never runs it. Write `assert evaluate(trace, {name}(...))`."
+
+
+def dropped_expectation(function: Any) -> str | None:
+    """The name of an expectation that is made on a line of its own, where it checks nothing."""
+    function = _routine(function)
+    # A call starts where the name that it calls does.
+    calls = {_start(step) for step in _thrown_away(function) if step.opname.startswith("CALL")}
+    for step in dis.get_instructions(function) if calls else ():
+        if step.opname == "LOAD_GLOBAL" and _start(step) in calls:
+            home = getattr(function.__globals__.get(step.argval), "__module__", None)
+            if str(home).startswith("spanlab.evals.expectations."):
+                return str(step.argval)
     return None
+
+
+def _thrown_away(routine: Any) -> list[dis.Instruction]:
+    steps = dis.get_instructions(routine) if hasattr(routine, "__code__") else ()
+    return [step for step, following in pairwise(steps) if following.opname == "POP_TOP"]
 
 
 def _start(step: dis.Instruction) -> object:
