@@ -17,6 +17,8 @@ _PERIOD = 0.1
 _RETRY_PERIOD = 2.0
 _MOST_WAITING = 256 << 20
 """Bytes of calls that wait for a slow or failing store. Calls past it are served, counted and not recorded."""
+_BATCH_BYTES = 8 << 20
+"""Storing a batch takes several times its size in memory."""
 
 
 class Recorder:
@@ -30,6 +32,7 @@ class Recorder:
         self._runs = Runs()
         self._spans: list[RawSpan] = []
         self._problem: str | None = None
+        self._refused = False
         # Each counter is written by one thread only.
         self._bytes_in = self._bytes_read = self._bytes_out = 0
         self._calls_read = self.calls = self.recorded = 0
@@ -51,7 +54,7 @@ class Recorder:
             self._tell("The store is too far behind, so calls are passing through unrecorded.")
 
     def _work(self) -> None:
-        while not self._stopping.wait(_RETRY_PERIOD if self._spans else _PERIOD):
+        while not self._stopping.wait(_RETRY_PERIOD if self._refused else _PERIOD):
             self._read()
             self._spans += self._runs.expire(time_ns())
             self._write()
@@ -68,6 +71,8 @@ class Recorder:
                 self._calls_read += 1
             except Exception as error:
                 self._tell(f"A call could not be read, and was not recorded: {type(error).__name__}.")
+            if self._bytes_read - self._bytes_out > _BATCH_BYTES and not self._refused:
+                self._write()
 
     def _write(self) -> None:
         """Spans that the store refuses are kept and offered again."""
@@ -75,8 +80,9 @@ class Recorder:
             try:
                 self._store.add(Batch(self._spans))
             except Exception as error:
+                self._refused = True
                 return self._tell(f"Calls are passing through, but are not being stored. {describe(error)}")
-            self._spans, self._problem = [], None
+            self._spans, self._problem, self._refused = [], None, False
         self._bytes_out, self.recorded = self._bytes_read, self._calls_read
         return None
 
