@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from spanlab.llm.errors import ModelError
     from spanlab.llm.model import CONCURRENCY, TIMEOUT_S, AnyModel, Model
     from spanlab.llm.names import judge_name, qualified, suggested_judge
-    from spanlab.llm.parameters import translate
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -16,7 +15,6 @@ else:
             "spanlab.llm.errors": "ModelError",
             "spanlab.llm.model": "CONCURRENCY TIMEOUT_S AnyModel Model",
             "spanlab.llm.names": "judge_name qualified suggested_judge",
-            "spanlab.llm.parameters": "translate",
         },
     )
 
@@ -29,5 +27,4 @@ __all__ = [
     "judge_name",
     "qualified",
     "suggested_judge",
-    "translate",
 ]

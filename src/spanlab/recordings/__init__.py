@@ -6,7 +6,6 @@ from spanlab._exports import lazy_exports
 
 if TYPE_CHECKING:
     from spanlab.recordings.comparable import DATES, UUIDS
-    from spanlab.recordings.environment import dummy_keys
     from spanlab.recordings.making import recording_of
     from spanlab.recordings.player import Divergence, Player
     from spanlab.recordings.sources import load_recording
@@ -16,7 +15,6 @@ else:
         __name__,
         {
             "spanlab.recordings.comparable": "DATES UUIDS",
-            "spanlab.recordings.environment": "dummy_keys",
             "spanlab.recordings.making": "recording_of",
             "spanlab.recordings.player": "Divergence Player",
             "spanlab.recordings.sources": "load_recording",
@@ -24,4 +22,4 @@ else:
         },
     )
 
-__all__ = ["DATES", "UUIDS", "Divergence", "Player", "Recording", "dummy_keys", "load_recording", "recording_of"]
+__all__ = ["DATES", "UUIDS", "Divergence", "Player", "Recording", "load_recording", "recording_of"]
