@@ -48,10 +48,10 @@ def real_model(session):
     session.run("pytest", "-q", "tests/real_model", *session.posargs)
 
 
-@nox.session(python=["3.11", "3.12", "3.13"])
+@nox.session(python=["3.14", "3.15"])
 @nox.parametrize("pins", [[], ["opentelemetry-sdk==1.40.*", "pydantic==2.12.*"]], ids=["newest", "oldest"])
 def fit(session, pins):
-    """The tests on each Python, with the newest and the oldest OpenTelemetry SDK and pydantic."""
+    """The tests on each Python, with the newest and the oldest OpenTelemetry SDK and pydantic. 3.15 needs Rust."""
     install(session, ".[test]", *pins)
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
@@ -64,7 +64,7 @@ def faults(session):
     session.run("pytest", "-q", "-rs", "-n", "auto", "tests/faults", *session.posargs, env={"FULL_CAMPAIGN": "1"})
 
 
-@nox.session(python="3.11")
+@nox.session
 def fuzz(session):
     """Coverage-guided fuzzing of every parser. After `--`: the seconds for each, then the targets' names."""
     install(session, ".[test]", "atheris")

@@ -9,6 +9,7 @@ import json
 import random
 import sys
 from contextlib import closing
+from itertools import batched
 
 import psutil
 
@@ -17,7 +18,6 @@ from benchmarks.receiver import post, stored
 from spanlab.formats import to_otlp_json, to_otlp_lines, to_sdk
 from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
 from spanlab.model import Batch, RawSpan
-from spanlab.model.batches import batched
 from tests.support.listening import Listening
 from tests.support.usage import usage_of
 

@@ -4,13 +4,14 @@ import json
 import os
 import sys
 import time
+from itertools import batched
 from pathlib import Path
 
 import spanlab
 from benchmarks.sweep import inputs
 from spanlab.formats import to_otlp_lines
 from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
-from spanlab.model import Batch, batched, iso_time
+from spanlab.model import Batch, iso_time
 from spanlab.wire import write_request
 
 SPANS = {

@@ -21,7 +21,7 @@ def recorded_span(provider, api, turn, **options):
     with spanlab.capture() as captured:
         try:
             list(resource(provider, api).create(**arguments(api, **options)))
-        except (openai.APIError, anthropic.APIError):
+        except openai.APIError, anthropic.APIError:
             assert turn.fault or turn.status != 200
     provider.requests.clear()
     return captured.spans[0]

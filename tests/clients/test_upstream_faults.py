@@ -1,13 +1,14 @@
 """Why Chat Completions and Responses do not go through opentelemetry-instrumentation-openai.
 
-Each case runs twice. Under `stock` it must fail, and under `spanlab` it must pass. When the instrumentor passes one,
-pytest reports it, and when it passes them all the detour in `sdk/clients/stock.py` can go.
+Each case runs twice. Under `spanlab` it must pass, and under `stock` it must fail unless it is listed as mended. When
+the instrumentor passes them all, the detour in `sdk/clients/stock.py` can go.
 """
 
 import asyncio
 import gc
 import json
 from contextlib import suppress
+from importlib.metadata import version
 
 import openai
 import pytest
@@ -25,11 +26,15 @@ from tests.support.provider import Turn
 
 # In one case, release 0.61 raises into the caller.
 FAILS = pytest.mark.xfail(strict=True, raises=(AssertionError, AttributeError), reason="an upstream fault")
-STOCK = pytest.param("stock", marks=FAILS)
+RELEASE = tuple(map(int, version("opentelemetry-instrumentation-openai").split(".")[:2]))
+MENDED_BY_0_64 = "incomplete_response", "generator", "base64_image", "headers_stay_out", "-seed-", "-stop-"
 
 
-@pytest.fixture(params=[STOCK, "spanlab"])
+@pytest.fixture(params=["stock", "spanlab"])
 def tracer(request):
+    mended = RELEASE >= (0, 64) and any(case in request.node.name for case in MENDED_BY_0_64)
+    if request.param == "stock" and not mended:
+        request.applymarker(FAILS)
     return request.param
 
 

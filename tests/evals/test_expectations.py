@@ -185,8 +185,12 @@ def test_tool_calls(calls, options, passes):
 def test_order_free_verdicts_equal_those_of_trying_every_order(actual, allowed):
     trace = steps_trace(*[("t", {"n": n}) for n in actual])
     wanted = [("t", {"n": choices.__contains__}) for choices in allowed]
-    covers = any(all(map(frozenset.__contains__, allowed, p)) for p in itertools.permutations(actual, len(allowed)))
-    within = any(all(map(frozenset.__contains__, p, actual)) for p in itertools.permutations(allowed, len(actual)))
+    covers = any(
+        all(map(frozenset.__contains__, allowed, p, strict=False)) for p in itertools.permutations(actual, len(allowed))
+    )
+    within = any(
+        all(map(frozenset.__contains__, p, actual, strict=False)) for p in itertools.permutations(allowed, len(actual))
+    )
     report = evaluate(trace, [expect_tool_calls(wanted, match) for match in ("superset", "subset", "any_order")])
     assert [score.passed for score in report.scores] == [covers, within, covers and within]
 

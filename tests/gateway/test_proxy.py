@@ -81,7 +81,7 @@ def test_errors_redirects_compression_and_other_paths_pass_through(provider, gat
     assert not any("cookie" in request.headers for request in provider.requests)
     gateway.stop()
     assert [(span.input, span.output, span.error) for span in stored_spans(4)] == [
-        (QUESTION, None, "Slow down."),
+        (QUESTION, None, "HTTP 429: Slow down."),
         (QUESTION, None, "HTTP 307"),
         (QUESTION, "Squeezed.", None),
         (QUESTION, None, None),

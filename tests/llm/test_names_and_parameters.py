@@ -1,6 +1,7 @@
 import pytest
 
-from spanlab.llm import Model, judge_name, qualified, translate
+from spanlab.llm import Model, judge_name, qualified
+from spanlab.llm.parameters import translate
 from spanlab.model import ConfigError
 
 

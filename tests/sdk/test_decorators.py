@@ -459,3 +459,18 @@ def test_a_worker_thread_leaves_a_span_and_its_tags_when_they_end():
         (("app",), None),
         ((), None),
     ]
+
+
+def test_annotations_may_name_types_that_are_not_imported():
+    @spanlab.tool
+    def find(order: OnlyForTypeCheckers, again: bool) -> OnlyForTypeCheckers:  # noqa: F821
+        return order
+
+    @spanlab.llm
+    def ask(prompt: OnlyForTypeCheckers, model="small"):  # noqa: F821
+        return prompt
+
+    with spanlab.capture() as captured:
+        ask(find(7, False))
+    found, asked = (trace.root for trace in captured.traces)
+    assert (found.input, asked.model) == ({"order": 7, "again": False}, "small")

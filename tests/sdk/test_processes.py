@@ -77,7 +77,8 @@ def test_sigterm_keeps_the_spans_and_the_exit_status(before, after, status):
         for n in range(100):
             step(n)
         print("ready", flush=True)
-        time.sleep(60)
+        for _ in range(600):  # Python runs no handler for a signal that comes just as a sleep begins, until it ends
+            time.sleep(0.1)
     """
     with subprocess.Popen(program(app(source)), stdout=subprocess.PIPE) as process:
         process.stdout.readline()

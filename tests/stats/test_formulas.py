@@ -45,7 +45,9 @@ def test_pass_hat_k_leaves_out_cases_with_too_few_runs():
 
 @given(st.lists(st.integers(-6, 6), min_size=1, max_size=10))
 def test_sign_flip_equals_brute_force(steps):
-    sums = [sum(map(int.__mul__, steps, signs)) for signs in itertools.product((1, -1), repeat=len(steps))]
+    sums = [
+        sum(map(int.__mul__, steps, signs, strict=False)) for signs in itertools.product((1, -1), repeat=len(steps))
+    ]
     assert sign_flip([step / 6 for step in steps]) == pytest.approx(
         sum(abs(s) >= abs(sum(steps)) for s in sums) / len(sums)
     )

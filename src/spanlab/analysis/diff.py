@@ -3,14 +3,14 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from spanlab.model import Json, Span, Trace
 from spanlab.recordings.comparable import Ignore, Patterns, canonical, conversation
 from spanlab.recordings.differences import diff_lines
 from spanlab.wire import genai_tools
 
-Status: TypeAlias = Literal["same", "changed", "removed", "added"]
+type Status = Literal["same", "changed", "removed", "added"]
 
 _RESULTS = frozenset({"output", "tool_calls", "error"})
 # Matching is quadratic, so long traces are aligned one stretch at a time.
@@ -162,7 +162,7 @@ def _facts(span: Span, ignore: Ignore, *, with_history: bool) -> dict[str, Json]
     }
 
 
-Pair: TypeAlias = tuple[_Step | None, _Step | None]
+type Pair = tuple[_Step | None, _Step | None]
 
 
 def _align(old: Sequence[_Step], new: Sequence[_Step]) -> Iterator[Pair]:

@@ -83,7 +83,7 @@ class Facts(NamedTuple):
     signs: Sequence[Sign]
 
     @classmethod
-    def of(cls, trace: Trace) -> "Facts":
+    def of(cls, trace: Trace) -> Facts:
         found, given = signs(trace), trace.input
         return cls(
             trace.trace_id,

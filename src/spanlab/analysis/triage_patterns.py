@@ -3,13 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from spanlab.model import Span, Trace
 from spanlab.recordings.comparable import canonical
 from spanlab.wire.writers.common import NOTHING, finish_of
 
-SignKind: TypeAlias = Literal["error", "loop", "repeated call", "truncated reply", "runaway context", "cost outlier"]
+type SignKind = Literal["error", "loop", "repeated call", "truncated reply", "runaway context", "cost outlier"]
 
 LOOP_ROUNDS = 3
 LONGEST_CYCLE = 6

@@ -109,7 +109,7 @@ def ab(model_a: str, model_b: str, **options: Any) -> None:
     _compare(replace(asked, models=[model_a, model_b]), None, **options)
 
 
-def _compare(asked: Asked, resume: str | None, gates: "Gates", output: Output, reports: Sequence[Output]) -> None:
+def _compare(asked: Asked, resume: str | None, gates: Gates, output: Output, reports: Sequence[Output]) -> None:
     from spanlab.experiments.comparing import run_comparison
 
     asked = replace(asked, judge=os.environ.get("SPANLAB_JUDGE"))
@@ -135,7 +135,7 @@ def _as_before(asked: Asked, resume: str) -> Asked:
     return replace(asked, **{name: before[name] for name in not_given if name in before})
 
 
-def _plan(asked: Asked, concurrency: int | None) -> "Plan":
+def _plan(asked: Asked, concurrency: int | None) -> Plan:
     from pydantic_evals import Case
 
     from spanlab.evals.datasets import load_dataset

@@ -32,9 +32,7 @@ if TYPE_CHECKING:
 @limit_option(0)
 @selection_options()
 @store_options
-def dataset(
-    output: Path, level: "Level", tool_calls: bool, quiet: bool, limit: int | None, selection: Selection
-) -> None:
+def dataset(output: Path, level: Level, tool_calls: bool, quiet: bool, limit: int | None, selection: Selection) -> None:
     """Turn stored model calls or agent runs into a pydantic-evals dataset, newest first."""
     from spanlab.evals.running.own_runs import EXPERIMENT, without_experiments
     from spanlab.exporters.dataset_files import dataset_format, write_dataset
@@ -55,7 +53,7 @@ def dataset(
         say(f"Wrote {counted(maker.stats.rows_captured, 'case')} to {output}. {_left_out(maker)}".rstrip())
 
 
-def _left_out(maker: "RowMaker") -> str:
+def _left_out(maker: RowMaker) -> str:
     stats = maker.stats
     reasons = [(stats.unreplayable_runs, "run", "that did not complete, or whose input or output is missing")]
     if maker.level == "call":

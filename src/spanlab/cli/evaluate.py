@@ -48,7 +48,7 @@ def evaluate(
     cache_stats: bool,
     batch_size: int | None,
     parallel: int | None,
-    gates: "Gates",
+    gates: Gates,
     reports: Sequence[Output],
     output: Output,
 ) -> None:

@@ -35,8 +35,8 @@ experiment_options = stack(
 
 @contextmanager
 def watched(
-    kind: str, gates: "Gates", output: Output, max_cost: float | None, concurrency: int | None, timeout: float | None
-) -> Iterator["Setting"]:
+    kind: str, gates: Gates, output: Output, max_cost: float | None, concurrency: int | None, timeout: float | None
+) -> Iterator[Setting]:
     """A setting that shows progress. What the user's code prints goes to standard error, away from the data."""
     from spanlab.config import load_config
     from spanlab.experiments.experiment import Limits, Setting
@@ -59,7 +59,7 @@ def watched(
         sys.exit(130)
 
 
-def result_writers(result: "Result", *, verbose: bool) -> dict[str, Writer]:
+def result_writers(result: Result, *, verbose: bool) -> dict[str, Writer]:
     from spanlab.reports import comparison
     from spanlab.reports.analyses import write_analyses
     from spanlab.reports.tables import write_json
@@ -81,7 +81,7 @@ def result_writers(result: "Result", *, verbose: bool) -> dict[str, Writer]:
     }
 
 
-def exit_by(result: "Result") -> None:
+def exit_by(result: Result) -> None:
     from spanlab.experiments.result import NOTHING_SCORED
 
     if result.problem:

@@ -76,7 +76,7 @@ def _watched(batches: Iterable[Batch], total: int) -> Iterator[Batch]:
                 advance()
 
 
-def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> "Exported":
+def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> Exported:
     from spanlab.exporters.otlp_export import write_batches
     from spanlab.files import replacing
 
@@ -90,7 +90,7 @@ def _write(batches: Iterable[Batch], path: Path | None, store_location: str) -> 
         return write_batches(batches, file, compress=path.suffix.lower() == ".gz")
 
 
-def _send(batches: Iterable[Batch], endpoint: str | None, protocol: str | None, quiet: bool) -> "Exported":
+def _send(batches: Iterable[Batch], endpoint: str | None, protocol: str | None, quiet: bool) -> Exported:
     from spanlab.exporters.otlp_export import send_batches
     from spanlab.exporters.otlp_sender import Sender
 
@@ -103,7 +103,7 @@ def _send(batches: Iterable[Batch], endpoint: str | None, protocol: str | None, 
         return send_batches(batches, sender)
 
 
-def _conclude(exported: "Exported", quiet: bool) -> None:
+def _conclude(exported: Exported, quiet: bool) -> None:
     offered, refused = exported.offered, exported.refused
     if refused.total():
         parts = [f"{refused['traces']:,} of {counted(offered['traces'], 'span')}"]

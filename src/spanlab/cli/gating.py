@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -19,7 +19,7 @@ REPORTS = ("html", "json", "junit", "markdown", "csv")
 RUN_FORMATS = ("table", "json", "csv", "junit", "markdown", "html")
 GATE_OPTIONS = ("budget", "baseline", "min_score", "require_all_pass", "save_baseline")
 
-Writer: TypeAlias = Callable[[TextIO], object]
+type Writer = Callable[[TextIO], object]
 
 
 def gate_options(*, configured: bool = False) -> Decorator:
@@ -47,7 +47,7 @@ def gates_of(
     save: Path | str | None,
     *,
     configured: bool,
-) -> "Gates":
+) -> Gates:
     from spanlab.config import Config, load_config
     from spanlab.evals.results.budget import parse_budgets
 

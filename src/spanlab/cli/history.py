@@ -75,7 +75,7 @@ def evals(
 
 
 def _writers(
-    run: Run, store: "Store", scores: Callable[[], Iterator[Score]], rows: int | None, output: Output
+    run: Run, store: Store, scores: Callable[[], Iterator[Score]], rows: int | None, output: Output
 ) -> dict[str, Writer]:
     from spanlab.cli.run_writers import run_writers
     from spanlab.evals.calibration.measuring import with_corrections

@@ -38,12 +38,12 @@ def import_files(sources: tuple[str, ...], quiet: bool, verbose: bool) -> None:
 
     problems: Counter[str] = Counter()
 
-    def report(problem: "Problem") -> None:
+    def report(problem: Problem) -> None:
         problems[problem.source] += 1
         if verbose or problems[problem.source] <= _PROBLEMS_SHOWN:
             say(str(problem))
 
-    def note(problem: "Problem") -> None:
+    def note(problem: Problem) -> None:
         if not quiet:
             say(f"Note: {problem}")
 
@@ -76,7 +76,7 @@ def _bytes_read(sources: Sequence[str], quiet: bool) -> Iterator[Callable[[int],
         yield on_read
 
 
-def _summary(imported: "Imported") -> str:
+def _summary(imported: Imported) -> str:
     logs = f" and {counted(imported.logs, 'log record')}" if imported.logs else ""
     repeated = f" Skipped {counted(imported.repeated, 'span')} that the store already had." if imported.repeated else ""
     return f"Imported {counted(imported.spans, 'span')}{logs}.{repeated}"

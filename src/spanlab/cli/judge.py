@@ -48,7 +48,7 @@ def judge(
     votes: int,
     force: bool,
     dry_run: bool,
-    gates: "Gates",
+    gates: Gates,
     reports: Sequence[Output],
     output: Output,
 ) -> None:

@@ -60,7 +60,7 @@ def label(
             say(f"{saved}. `spanlab calibrate --run {labelling.run_id[:8]}` measures the judge.")
 
 
-def _write_sheet(labelling: "Labelling", limit: int | None, path: Path) -> None:
+def _write_sheet(labelling: Labelling, limit: int | None, path: Path) -> None:
     from spanlab.reports.tables import write_csv
 
     if path.exists():
@@ -81,7 +81,7 @@ def _write_sheet(labelling: "Labelling", limit: int | None, path: Path) -> None:
 _NOTHING_LEFT = "There is nothing to label: every item has a label, or has been deleted."
 
 
-def _ask(labelling: "Labelling", limit: int | None) -> int:
+def _ask(labelling: Labelling, limit: int | None) -> int:
     """Each answer is saved as it is given, so that stopping loses none."""
     from spanlab.evals.judging.prompts import PRESETS
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO, TypeVar, get_args
+from typing import TextIO, get_args
 
 import click
 
@@ -28,7 +28,6 @@ from spanlab.store import Group, Selection, Store, open_store
 from spanlab.store.backend import Grouping
 from spanlab.store.selection import SPAN_COLUMNS, TRACE_COLUMNS
 
-T = TypeVar("T")
 _listing = stack(selection_options(), output_options(), store_options)
 
 
@@ -111,7 +110,10 @@ def count(selection: Selection, output: Output) -> None:
 
 @click.command()
 @click.option(
-    "--by", type=click.Choice(get_args(Grouping), case_sensitive=False), default="kind", help="How to group the totals."
+    "--by",
+    type=click.Choice(get_args(Grouping.__value__), case_sensitive=False),
+    default="kind",
+    help="How to group the totals.",
 )
 @_listing
 def metrics(by: Grouping, selection: Selection, output: Output) -> None:
@@ -130,7 +132,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
             lists.write_metrics(file, totals, by, of_judges)
 
 
-def _list(
+def _list[T](
     store: Store,
     found: Iterator[T],
     output: Output,

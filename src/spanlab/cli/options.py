@@ -3,14 +3,14 @@
 import functools
 import os
 from collections.abc import Callable, Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
 from spanlab.store.selection import Selection
 
-Command: TypeAlias = Callable[..., Any]
-Decorator: TypeAlias = Callable[[Command], Command]
+type Command = Callable[..., Any]
+type Decorator = Callable[[Command], Command]
 
 
 def stack(*decorators: Decorator) -> Decorator:

@@ -56,10 +56,10 @@ class Output:
         self.say(f"Wrote {self.path}")
 
 
-def output_options(formats: Sequence[str] = ("table", "json", "csv")) -> "Decorator":
+def output_options(formats: Sequence[str] = ("table", "json", "csv")) -> Decorator:
     """`--format`, `--output`, `--quiet` and `--verbose`, which reach the command as one `output` argument."""
 
-    def decorate(command: "Command") -> "Command":
+    def decorate(command: Command) -> Command:
         @click.option(
             "--format", "chosen", type=click.Choice(formats, case_sensitive=False), help="How to write the result."
         )

@@ -47,7 +47,7 @@ def replay(
     criterion: str | None,
     level: Literal["call", "run"] | None,
     runs: int,
-    gates: "Gates",
+    gates: Gates,
     output: Output,
     reports: Sequence[Output],
     **limits: Any,
@@ -80,8 +80,8 @@ def replay(
 
 
 def _one_call(
-    reference: str, check: "AnyEvaluator", setting: "Setting", **changes: Any
-) -> tuple["Result", dict[str, Writer]]:
+    reference: str, check: AnyEvaluator, setting: Setting, **changes: Any
+) -> tuple[Result, dict[str, Writer]]:
     from spanlab.experiments import resending
     from spanlab.reports import comparison
     from spanlab.reports.tables import write_json
@@ -111,10 +111,10 @@ def _many(
     model: str | None,
     label: str | None,
     level: Literal["call", "run"] | None,
-    check: "AnyEvaluator",
-    setting: "Setting",
+    check: AnyEvaluator,
+    setting: Setting,
     runs: int,
-) -> "Result":
+) -> Result:
     from spanlab.evals.evaluators.evaluator import evaluator_name
     from spanlab.evals.suites.loading import load_function
     from spanlab.experiments import replaying

@@ -128,7 +128,7 @@ def _exit_by(report: RunReport) -> None:
     click.get_current_context().exit(0 if report.passed else FAILED)
 
 
-def _watched(plan: Plan, results: Iterator[Scored], output: Output) -> Generator[Scored, None, None]:
+def _watched(plan: Plan, results: Iterator[Scored], output: Output) -> Generator[Scored]:
     if output.quiet:
         yield from results
         return

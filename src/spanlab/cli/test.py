@@ -35,7 +35,7 @@ def run(
     suites: Sequence[str],
     skip_llm_judge: bool,
     force: bool,
-    gates: "Gates",
+    gates: Gates,
     reports: Sequence[Output],
     output: Output,
 ) -> None:

@@ -1,7 +1,6 @@
 """Which dialect a span is in."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from spanlab.dialects import (
     adk,
@@ -21,7 +20,7 @@ from spanlab.dialects.view import View
 from spanlab.model import Attributes, LogRecord, RawSpan
 from spanlab.model import attributes as names
 
-Translate: TypeAlias = Callable[[View, RawSpan], None]
+type Translate = Callable[[View, RawSpan], None]
 
 _BY_SCOPE: dict[str, Translate] = {
     "pydantic-ai": pydantic_ai.translate,

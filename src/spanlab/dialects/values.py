@@ -91,7 +91,7 @@ def literal(value: Json) -> Json:
     if type(value) is str and len(value) < _LONGEST_REPR and value[:1] in "{['\"":
         try:
             return orjson.loads(orjson.dumps(ast.literal_eval(value)))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
             pass
     return value
 

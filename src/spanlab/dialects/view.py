@@ -5,14 +5,14 @@ needed. The names below are for facts that the conventions have no attribute for
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from spanlab.model import Json, Usage
 from spanlab.model import attributes as names
 from spanlab.wire import read_reply, read_request
 from spanlab.wire.shapes import first_of, object_of
 
-View: TypeAlias = dict[str, Any]
+type View = dict[str, Any]
 
 INPUT = "spanlab.view.input"
 """The span's `input`, already decoded. Likewise OUTPUT."""

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from spanlab.model import Json, SpanlabError
 
@@ -18,7 +17,7 @@ MAX_TITLE_ROWS = 30
 JSON_LINES = (".jsonl", ".ndjson")
 SHEETS = (".csv", ".tsv")
 
-Columns: TypeAlias = Mapping[str, Sequence[str]]
+type Columns = Mapping[str, Sequence[str]]
 """Each field that the caller knows, with the other headings that it goes by, the preferred ones first."""
 
 
@@ -48,7 +47,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         raise SpanlabError(f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise SpanlabError(f"{path}, line {first_line}: a value is nested too deeply or is too long.") from None
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import batched
 
 from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.evaluators.nested import watched
@@ -12,7 +13,7 @@ from spanlab.evals.results.runs import RunLog
 from spanlab.evals.results.tally import Tally
 from spanlab.evals.running.items import SPANS_A_BATCH, Item
 from spanlab.evals.running.scorer import Scorer, Scoring
-from spanlab.model import NotFoundError, Score, Span, SpanlabError, Trace, UsageError, batched
+from spanlab.model import NotFoundError, Score, Span, SpanlabError, Trace, UsageError
 from spanlab.model.report import RunReport
 from spanlab.store import Store, open_store
 

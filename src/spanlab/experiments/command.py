@@ -25,7 +25,7 @@ MAX_OUTPUT_BYTES = 16 * 2**20
 _GRACE_S = 2
 _QUOTED_BYTES = 2000
 
-_running: set["subprocess.Popen[bytes]"] = set()
+_running: set[subprocess.Popen[bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Command:
             out.seek(0)
             return out.read(MAX_OUTPUT_BYTES).decode("utf-8-sig", errors="replace").replace("\r\n", "\n").rstrip("\n")
 
-    async def _watch(self, process: "subprocess.Popen[bytes]", out: IO[bytes], errors: IO[bytes]) -> str | None:
+    async def _watch(self, process: subprocess.Popen[bytes], out: IO[bytes], errors: IO[bytes]) -> str | None:
         started, problem = time.monotonic(), None
         while problem is None:
             finished, elapsed = process.poll() is not None, time.monotonic() - started
@@ -113,7 +113,7 @@ def _size(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _signal(process: "subprocess.Popen[bytes]", number: int) -> None:
+def _signal(process: subprocess.Popen[bytes], number: int) -> None:
     with suppress(OSError):
         if sys.platform == "win32":
             process.kill()
@@ -121,7 +121,7 @@ def _signal(process: "subprocess.Popen[bytes]", number: int) -> None:
             os.killpg(process.pid, number)
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _end(process: subprocess.Popen[bytes]) -> None:
     """With all that it started."""
     _signal(process, getattr(signal, "SIGKILL", signal.SIGTERM))
     process.wait()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_evals import Case, Dataset
 
@@ -28,7 +28,7 @@ from spanlab.llm import AnyModel
 from spanlab.model import Json, Run, SpanlabError, UsageError
 from spanlab.store import Store, open_store
 
-Cases: TypeAlias = str | os.PathLike[str] | Dataset[Any, Any, Any] | Iterable[Any]
+type Cases = str | os.PathLike[str] | Dataset[Any, Any, Any] | Iterable[Any]
 
 RUNS_OF_ONE_PROMPT = 5
 MAX_VARIANTS, MAX_RUNS = 50, 1000

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from spanlab.stats import (
     Difference,
@@ -20,7 +20,7 @@ from spanlab.stats import (
     unpaired_test,
 )
 
-Scores: TypeAlias = Mapping[str, Mapping[str, Sequence[float]]]
+type Scores = Mapping[str, Mapping[str, Sequence[float]]]
 """By variant, and then by case."""
 
 

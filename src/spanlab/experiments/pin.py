@@ -1,6 +1,5 @@
 """A trace as a recording and a pytest file that replays it."""
 
-import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from spanlab.experiments.pin_source import PinnedTest, check_importable, source_
 from spanlab.exporters.dataset_rows import tool_order_varies
 from spanlab.files import replacing
 from spanlab.model import Json, SpanlabError, Trace, UsageError, attributes
+from spanlab.model.signatures import signature_of
 from spanlab.recordings import Recording, recording_of
 from spanlab.recordings.comparable import Ignore
 from spanlab.recordings.files import recording_text
@@ -99,7 +99,7 @@ def _arguments(
     trace: Trace, function: Callable[..., Any], call: str, given: str | None
 ) -> tuple[list[Json], dict[str, Json]]:
     """The first reading of the run's input that the function's signature accepts."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     first = next(iter(signature.parameters.values()), None)
     wants_text = first is not None and first.annotation in (str, "str")
     question = next((span.input for span in trace.model_calls if span.kind == "llm"), None)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_ai.models import Model as PydanticModel
 
@@ -19,8 +19,8 @@ from spanlab.llm import TIMEOUT_S, AnyModel, Model
 from spanlab.model import Json, Message, Prompt, Text, UsageError
 from spanlab.wire import Reply, make_prompt, read_messages, read_parts, read_tools
 
-AnyVariant: TypeAlias = AnyModel | Command | Callable[..., Any]
-Variants: TypeAlias = Mapping[str, AnyVariant] | Iterable[AnyVariant]
+type AnyVariant = AnyModel | Command | Callable[..., Any]
+type Variants = Mapping[str, AnyVariant] | Iterable[AnyVariant]
 
 
 def named(variants: Variants) -> dict[str, AnyVariant]:

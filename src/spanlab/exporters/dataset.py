@@ -41,7 +41,7 @@ class DatasetExporter(BatchExporter):
     def stats(self) -> DatasetStats:
         return self._current()[2]
 
-    def to_dataset(self, name: str = "spanlab") -> "Dataset[Any, Any, Any]":
+    def to_dataset(self, name: str = "spanlab") -> Dataset[Any, Any, Any]:
         return to_dataset(self.rows, name=name)
 
     def clear(self) -> None:
@@ -72,7 +72,7 @@ def to_dataset(
     *,
     level: Level = "call",
     tool_calls: bool = False,
-) -> "Dataset[Any, Any, Any]":
+) -> Dataset[Any, Any, Any]:
     """A dataset of an exporter's rows, of spans or traces from a store, or of OpenTelemetry's own finished spans."""
     from spanlab.exporters.dataset_cases import build_dataset
 

@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from spanlab.model import Json, Message, Span, Text, Trace, UsageError, as_text, attributes
 from spanlab.wire import genai_messages, genai_part, genai_tools
 from spanlab.wire.shapes import present
 
-Level: TypeAlias = Literal["call", "run"]
+type Level = Literal["call", "run"]
 
 ABOUT_THE_RECORDING = frozenset(
     {"model", "response_model", "provider", "finish_reason", "response_id", "tool_calls", "model_calls", "span_id"}

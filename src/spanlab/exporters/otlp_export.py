@@ -52,7 +52,7 @@ def write_batches(batches: Iterable[Batch], file: TextIO, *, compress: bool = Fa
     return exported
 
 
-def send_batches(batches: Iterable[Batch], sender: "Sender") -> Exported:
+def send_batches(batches: Iterable[Batch], sender: Sender) -> Exported:
     """Once a signal's endpoint has proved dead or closed, the rest of that signal is only counted."""
     exported = Exported()
     stopped: set[Signal] = set()

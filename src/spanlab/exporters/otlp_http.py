@@ -85,7 +85,7 @@ def _json_response(body: bytes) -> Answer:
         partial = json.loads(body).get("partialSuccess") or {}
         rejected = int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0)
         return Answer("accepted", str(partial.get("errorMessage") or ""), max(rejected, 0))
-    except (AttributeError, TypeError, ValueError, OverflowError, RecursionError):
+    except AttributeError, TypeError, ValueError, OverflowError, RecursionError:
         return NOT_OTLP
 
 
@@ -95,7 +95,7 @@ def _message(body: bytes, media_type: str) -> str:
             return str(Status.FromString(body).message)
         if "json" in media_type:
             return str(json.loads(body).get("message") or "")
-    except (AttributeError, DecodeError, ValueError, RecursionError):
+    except AttributeError, DecodeError, ValueError, RecursionError:
         return ""
     return body.decode(errors="replace").strip() if media_type.startswith("text/plain") else ""
 
@@ -103,5 +103,5 @@ def _message(body: bytes, media_type: str) -> str:
 def _retry_after(header: str) -> float | None:
     try:
         return float(header) if header.isdecimal() else max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

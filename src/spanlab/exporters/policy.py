@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from spanlab.config import Config, load_config
 from spanlab.exporters.problems import describe, report
 from spanlab.model import ConfigError
 from spanlab.redaction import Redactor
 
-Patterns: TypeAlias = Iterable[str | re.Pattern[str]]
+type Patterns = Iterable[str | re.Pattern[str]]
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 

@@ -28,7 +28,7 @@ class SQLiteExporter(BatchExporter):
     def write(self, batch: Batch) -> None:
         self._open().add_redacted(batch)
 
-    def _open(self) -> "Store":
+    def _open(self) -> Store:
         """At the first write, so that starting a program costs nothing and a bad store cannot stop it."""
         with self._opening:
             if self._store is None:

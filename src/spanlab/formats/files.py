@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from spanlab.formats.content_ids import ContentIds
 from spanlab.formats.flat import Defaults
@@ -23,7 +23,7 @@ from spanlab.formats.problems import FormatError, Problem
 from spanlab.formats.shapes import UNKNOWN_SHAPE, ShapeReader
 from spanlab.model import Batch, SpanlabError
 
-Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
+type Source = str | os.PathLike[str] | IO[bytes]
 """A file, a folder, `-` for standard input, or an open binary stream."""
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * 2**20
@@ -102,7 +102,7 @@ class _Feed(io.RawIOBase):
                     break
                 buffer[size : size + len(data)] = data
                 size += len(data)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             self.damaged = True
         except KeyboardInterrupt:
             self.interrupted = True
@@ -150,7 +150,7 @@ class _File:
         if intake.unlinked_logs:
             self._on_note(Problem(self._name, None, f"log records with no span, left out: {intake.unlinked_logs:,}"))
 
-    def _read(self, stream: "io.BufferedReader[_Feed]", defaults: Defaults) -> Iterator[int]:
+    def _read(self, stream: io.BufferedReader[_Feed], defaults: Defaults) -> Iterator[int]:
         """Fills the intake, and gives the size of each piece that it has read."""
         head = stream.peek(_HEAD_BYTES)
         if is_protobuf(head):
@@ -175,7 +175,7 @@ class _File:
             reason = first.message if isinstance(first, Unread) else UNKNOWN_SHAPE
             self._on_foreign(Problem(self._name, first.line, f"no spans found: {reason}"))
 
-    def _protobuf(self, stream: "io.BufferedReader[_Feed]") -> Iterator[int]:
+    def _protobuf(self, stream: io.BufferedReader[_Feed]) -> Iterator[int]:
         from spanlab.formats.protobuf_stream import read_request, requests
 
         try:

@@ -1,14 +1,13 @@
 """OTLP lists records under their scope, and scopes under their resource."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from spanlab.model import LogRecord, RawSpan, Resource, Scope
 
-Record = TypeVar("Record", RawSpan, LogRecord)
 
-
-def grouped(records: Iterable[Record]) -> list[tuple[Resource, list[tuple[Scope, list[Record]]]]]:
+def grouped[Record: (RawSpan, LogRecord)](
+    records: Iterable[Record],
+) -> list[tuple[Resource, list[tuple[Scope, list[Record]]]]]:
     """Equal resources and scopes are joined, whether or not they are one object."""
     keys: dict[int, str] = {}
     groups: dict[str, tuple[Resource, dict[str, tuple[Scope, list[Record]]]]] = {}

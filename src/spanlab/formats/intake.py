@@ -1,13 +1,10 @@
 """Where the readers put what they read."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from spanlab.formats.problems import FormatError
 from spanlab.model import Batch, LogRecord, RawSpan
-
-T = TypeVar("T")
-Record = TypeVar("Record")
 
 _MOST_REJECTED = 10_000
 
@@ -23,7 +20,9 @@ class Intake:
         """Log records that name no span. They are valid, but a store of spans has no place for them."""
         self._shared: dict[Hashable, Any] = {}
 
-    def add(self, records: Iterable[Record], read: Callable[..., RawSpan | LogRecord | None], *context: Any) -> None:
+    def add[Record](
+        self, records: Iterable[Record], read: Callable[..., RawSpan | LogRecord | None], *context: Any
+    ) -> None:
         """One bad record does not cost its neighbours. `read` gives None for a log record that names no span."""
         for record in records:
             try:
@@ -40,7 +39,7 @@ class Intake:
             else:
                 self.logs.append(found)
 
-    def shared(self, value: T) -> T:
+    def shared[T](self, value: T) -> T:
         """One object for equal resources or scopes. The key is the `repr`, because `1 == 1.0 == True`."""
         found: T = self._shared.setdefault(repr(value), value)
         return found

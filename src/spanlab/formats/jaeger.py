@@ -109,5 +109,5 @@ def _value(tag: dict[str, Json]) -> Any:
             return values.from_base64(value, "a tag")
         # JavaScript writes 1.0 as 1, and Jaeger writes integers that JavaScript would round as strings.
         return values.plain(float(value) if kind == "float64" else int(value) if kind == "int64" else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return values.plain(value)

@@ -6,7 +6,7 @@ A document that is too large to hold comes out as several smaller ones of the sa
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
 from spanlab.formats.deferring import deferred
 from spanlab.formats.json_cursor import CROWDED, Cursor, Oversized, SyntaxProblem
@@ -30,7 +30,7 @@ _OURS = re.compile(f"{_TELEMETRY}|{_CONSOLE}")
 _LINE_END_OR_OURS = re.compile(f"\n|{_OURS.pattern}")
 _ARRAY = re.compile(r"\[\s*(?:[{\]]|\Z)")
 
-_Path: TypeAlias = tuple[tuple[dict[str, Json], str, bool], ...]
+type _Path = tuple[tuple[dict[str, Json], str, bool], ...]
 """From the document inwards: an object's other members, the key followed, and whether a list is under that key."""
 
 

@@ -74,7 +74,7 @@ def any_time(value: Json, what: str) -> int | None:
         return values.nanoseconds(count * next((10**p for p in (9, 6, 3) if count < 10 ** (20 - p)), 1), what)
     try:
         moment = datetime.fromisoformat(value.strip().upper().removesuffix("UTC").strip().replace("/", "-"))
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise FormatError(f"{what} is not a time such as 2027-01-31T09:30:00Z, or seconds since 1970") from None
     finer = _FRACTION.search(value)
     microseconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
@@ -87,6 +87,6 @@ def amount(value: Json, what: str) -> Decimal:
         number = Decimal(str(value))
         if 0 <= number < 10**20:
             return number
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         pass
     raise FormatError(f"{what} is not a number in range")

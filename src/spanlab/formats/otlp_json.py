@@ -211,5 +211,5 @@ def _number(value: Json, kind: str) -> Any:
         if kind == "doubleValue" or (type(value) is float and not (value.is_integer() and abs(value) < 2**63)):
             return float(value)
         return values.plain(values.integer(value))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise FormatError(f"{kind} is not a number") from None

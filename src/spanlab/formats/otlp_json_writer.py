@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from spanlab.formats.grouping import Record, grouped
+from spanlab.formats.grouping import grouped
 from spanlab.model import Attributes, Batch, Event, Json, Link, LogRecord, RawSpan, Scope
 
 MAX_LINE_BYTES = 2**20
@@ -20,7 +20,9 @@ def to_otlp_lines(batch: Batch) -> Iterator[bytes]:
     yield from _lines(batch.logs, lambda logs: Batch(logs=logs))
 
 
-def _lines(records: Sequence[Record], batch_of: Callable[[Sequence[Record]], Batch]) -> Iterator[bytes]:
+def _lines[Record: (RawSpan, LogRecord)](
+    records: Sequence[Record], batch_of: Callable[[Sequence[Record]], Batch]
+) -> Iterator[bytes]:
     """Each line's length sets how many records the next one tries, so that few are written twice."""
     start, step = 0, 64
     while taken := records[start : start + step]:
@@ -41,7 +43,9 @@ def to_otlp_json(batch: Batch) -> bytes:
     return b"\n".join(map(orjson.dumps, lines))
 
 
-def _groups(records: Iterable[Record], scopes_key: str, records_key: str, write: Callable[[Record], Json]) -> Json:
+def _groups[Record: (RawSpan, LogRecord)](
+    records: Iterable[Record], scopes_key: str, records_key: str, write: Callable[[Record], Json]
+) -> Json:
     return [
         {
             "resource": _attributed(resource.attributes, resource.dropped_attributes),

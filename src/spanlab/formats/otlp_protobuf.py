@@ -1,7 +1,7 @@
 """Reads OTLP protobuf requests."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -13,8 +13,6 @@ from spanlab.formats.problems import FormatError
 from spanlab.formats.protobuf_limits import INVALID, check_elements
 from spanlab.formats.values import INT64_END, MAX_NESTING, NO_SPAN, NO_TRACE, TOO_DEEP, raw_span, require_ids
 from spanlab.model import Event, Link, LogRecord, RawSpan, Resource, Scope
-
-Request = TypeVar("Request", trace_pb2.TracesData, logs_pb2.LogsData)
 
 _SCALARS = frozenset({"string_value", "bool_value", "int_value", "double_value", "bytes_value"})
 
@@ -44,7 +42,7 @@ def holds_logs(body: bytes) -> bool:
     return any(r.time_unix_nano or r.observed_time_unix_nano or r.severity_number or r.span_id for r in records)
 
 
-def _parsed(kind: type[Request], body: bytes) -> Request:
+def _parsed[Request: (trace_pb2.TracesData, logs_pb2.LogsData)](kind: type[Request], body: bytes) -> Request:
     check_elements(body, kind.DESCRIPTOR)
     try:
         return kind.FromString(body)

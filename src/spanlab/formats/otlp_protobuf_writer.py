@@ -10,7 +10,7 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanlab.formats.framing import field
-from spanlab.formats.grouping import Record, grouped
+from spanlab.formats.grouping import grouped
 from spanlab.formats.signals import Signal
 from spanlab.model import Attributes, Batch, LogRecord, RawSpan, Resource, Scope
 
@@ -34,7 +34,7 @@ def to_otlp_requests(batch: Batch, max_bytes: int) -> Iterator[Request]:
         yield Request("logs", body, Batch(logs=logs))
 
 
-def _bodies(
+def _bodies[Record: (RawSpan, LogRecord)](
     records: Sequence[Record], write: Callable[[Record], bytes], max_bytes: int
 ) -> Iterator[tuple[bytes, list[Record]]]:
     """Each record is serialised once. Both signals number the fields around their records alike."""

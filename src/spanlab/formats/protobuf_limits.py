@@ -1,7 +1,7 @@
 """Refuses a protobuf request of too many elements before it is parsed: two bytes can spell one that takes hundreds."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from spanlab.formats.problems import FormatError
 from spanlab.formats.values import TOO_DEEP
@@ -14,7 +14,7 @@ _FIELDS_PER_ELEMENT = 5
 _MAX_DEPTH = 100  # the parser's own
 _FIXED_SIZES = {1: 8, 5: 4}
 
-Layout: TypeAlias = dict[int, tuple[bool, "Layout | None"]]
+type Layout = dict[int, tuple[bool, "Layout | None"]]
 """By a length-prefixed field's tag: whether it repeats, and the layout of its message if it is one."""
 
 
@@ -26,7 +26,7 @@ def check_elements(body: bytes, descriptor: Any) -> None:
     if len(body.translate(None, other_bytes)) > MAX_ELEMENTS:
         try:
             _count(body, layout)
-        except (IndexError, KeyError):
+        except IndexError, KeyError:
             raise FormatError(INVALID) from None
 
 

@@ -15,7 +15,7 @@ PIECE_BYTES = 4 * 2**20
 _CHILDREN = 2
 
 
-def requests(stream: "BufferedReader[Any]") -> Iterator[bytes]:
+def requests(stream: BufferedReader[Any]) -> Iterator[bytes]:
     fields = FieldReader(stream)
     while first := stream.peek(1)[:1]:
         if first != b"\n":

@@ -1,7 +1,7 @@
 """The OpenTelemetry SDK's spans, to and from raw spans."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from opentelemetry import trace as api
 from opentelemetry.attributes import BoundedAttributes
@@ -13,8 +13,6 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from spanlab.formats.values import INT64_END, plain, plain_attributes, raw_span
 from spanlab.model import Attributes, Batch, Event, Link, RawSpan, Resource, Scope
 from spanlab.model.raw import NO_SCOPE, STATUS_ERROR
-
-T = TypeVar("T")
 
 # OTLP's flags hold the W3C trace flags in the low byte, then "is it known whether the parent is remote", then "it is".
 _KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200
@@ -155,7 +153,7 @@ def _bounded(attributes: Attributes, dropped: int) -> Attributes:
     return bounded
 
 
-def _bounded_list(members: list[T], dropped: int) -> Sequence[T]:
+def _bounded_list[T](members: list[T], dropped: int) -> Sequence[T]:
     if not dropped:
         return members
     bounded: BoundedList[T] = BoundedList.from_seq(len(members), members)

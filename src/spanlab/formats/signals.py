@@ -1,8 +1,8 @@
 """The two kinds of OTLP request that spanlab speaks. Their names are also their paths under `/v1/`."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Signal: TypeAlias = Literal["traces", "logs"]
+type Signal = Literal["traces", "logs"]
 
 GRPC_SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",

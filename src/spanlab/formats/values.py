@@ -101,7 +101,7 @@ def whole(value: Json, what: str, end: int = 2**32) -> int:
         return 0
     try:
         number = integer(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise FormatError(f"{what} is not a whole number") from None
     if not 0 <= number < end:
         raise FormatError(f"{what} is out of range")
@@ -142,7 +142,7 @@ def otlp_id(value: Json, digits: int, what: str) -> str:
         return "0" * digits
     try:
         found = (bytes.fromhex(value) if len(value) == digits else from_base64(value, what)).hex()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = ""
     if len(found) != digits:
         raise FormatError(f"{what} is not {digits} hex digits")

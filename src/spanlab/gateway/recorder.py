@@ -37,7 +37,7 @@ class Recorder:
         self._bytes_in = self._bytes_read = self._bytes_out = 0
         self._calls_read = self.calls = self.recorded = 0
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Recorder:
         self._thread.start()
         return self
 

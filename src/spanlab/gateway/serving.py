@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,7 +18,7 @@ from spanlab.model import StoreError
 from spanlab.recordings import Player, load_recording
 from spanlab.store import Store
 
-Say: TypeAlias = Callable[[str], None]
+type Say = Callable[[str], None]
 
 
 def forward(upstream: Upstream, store: Store, access: web.Access, port: int, *, on_ready: Say, on_problem: Say) -> int:

@@ -2,19 +2,17 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
 
 from spanlab.gateway.calls import Call
 from spanlab.model import Json, Message, ToolResult
 from spanlab.wire import dump_json
 from spanlab.wire.shapes import string_of
 
-T = TypeVar("T")
 _REMEMBERED = 30_000
 """Keys, of which a call leaves up to three."""
 
 
-class Threads(Generic[T]):
+class Threads[T]:
     """Remembers one value for each reply. Only digests of the messages are kept."""
 
     def __init__(self) -> None:

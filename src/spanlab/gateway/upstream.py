@@ -18,7 +18,7 @@ class Upstream:
     base: httpx2.URL
 
     @classmethod
-    def of(cls, given: str) -> "Upstream":
+    def of(cls, given: str) -> Upstream:
         """A provider's name, or the base URL that clients would have used."""
         try:
             base = httpx2.URL(NAMED.get(given.lower(), given))

@@ -34,7 +34,7 @@ class Route:
     headers: httpx2.Headers
 
     @classmethod
-    def of(cls, model: Any) -> "Route | None":
+    def of(cls, model: Any) -> Route | None:
         """None for a pydantic-ai model that has to make its own calls, such as one whose credentials expire."""
         api = _APIS.get(type(model).__name__)
         if api is None or model.system not in _PROVIDERS or not (client := model.client).api_key:

@@ -7,7 +7,6 @@ import random
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 from urllib.parse import urlsplit
 
 import httpx2
@@ -24,7 +23,7 @@ from spanlab.pricing import Prices
 from spanlab.redaction import Redactor
 from spanlab.wire import Reply, without_credentials
 
-AnyModel: TypeAlias = str | PydanticModel
+type AnyModel = str | PydanticModel
 
 CONCURRENCY = 8
 TIMEOUT_S = 120.0
@@ -67,7 +66,7 @@ class Model:
         self._refusal: ConfigError | None = None
 
     @classmethod
-    def of(cls, model: AnyModel, concurrency: int | None = None) -> "Model":
+    def of(cls, model: AnyModel, concurrency: int | None = None) -> Model:
         """Raises ConfigError for an unknown provider or a missing key. Sends nothing."""
         concurrency = concurrency or load_config().concurrency or CONCURRENCY
         if not isinstance(model, str):

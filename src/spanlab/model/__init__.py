@@ -1,6 +1,5 @@
 """The nouns that every other package shares. Nothing here does any input or output."""
 
-from spanlab.model.batches import batched
 from spanlab.model.errors import ConfigError, NoSuitesError, NotFoundError, SpanlabError, StoreError, UsageError
 from spanlab.model.lazy import Lazy
 from spanlab.model.messages import (
@@ -64,6 +63,5 @@ __all__ = [
     "Usage",
     "UsageError",
     "as_text",
-    "batched",
     "iso_time",
 ]

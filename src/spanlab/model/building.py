@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import field, fields, make_dataclass
-from typing import Any, ParamSpec, TypeVar, cast
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from typing import Any, cast
 
 
-def quick_constructor(frozen: Callable[P, T]) -> Callable[P, T]:
+def quick_constructor[**P, T](frozen: Callable[P, T]) -> Callable[P, T]:
     """Takes the arguments of a frozen dataclass with slots, and gives an instance of that very class.
 
     A frozen `__init__` sets each field through a call of `object.__setattr__`, which is several times slower than an

@@ -1,12 +1,10 @@
 """A value that is worked out when it is first read."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-class Lazy(Generic[T]):
+class Lazy[T]:
     """Compares, prints and pickles as its value."""
 
     __slots__ = ("_compute", "_value")
@@ -16,7 +14,7 @@ class Lazy(Generic[T]):
         self._compute = compute
 
     @staticmethod
-    def of(value: T) -> "Lazy[T]":
+    def of(value: T) -> Lazy[T]:
         ready: Lazy[T] = Lazy(None)
         ready._value = value
         return ready

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from spanlab.model.values import Json
 
@@ -52,7 +51,7 @@ class OtherPart:
     value: Json
 
 
-Part: TypeAlias = Text | Reasoning | ToolCall | ToolResult | Media | OtherPart
+type Part = Text | Reasoning | ToolCall | ToolResult | Media | OtherPart
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
-Attributes: TypeAlias = Mapping[str, Any]
+type Attributes = Mapping[str, Any]
 """Values are OTLP's: str, bool, 64-bit int, float, bytes, None, and lists and string-keyed dicts of them."""
 
-SpanKey: TypeAlias = tuple[str, str]
+type SpanKey = tuple[str, str]
 """A trace id and a span id. A span id alone is unique only within its trace."""
 
 STATUS_UNSET, STATUS_OK, STATUS_ERROR = 0, 1, 2

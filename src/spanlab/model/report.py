@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from spanlab.model.calibration import CorrectedRate, Uncorrected
 from spanlab.model.results import Score
 from spanlab.model.values import Json
 
-Outcome: TypeAlias = Literal["better", "worse", "cannot tell"]
-T = TypeVar("T")
+type Outcome = Literal["better", "worse", "cannot tell"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +165,7 @@ class RunReport:
         return {name: value for name, value in asdict(replace(self, scores=())).items() if name != "scores"}
 
     @classmethod
-    def from_json(cls, document: Json) -> "RunReport":
+    def from_json(cls, document: Json) -> RunReport:
         """Reads `as_json()`, which is also the `summary` of a finished Run of these kinds."""
         trend = document.get("trend")
         return _build(
@@ -188,7 +187,7 @@ def _suite(document: Json) -> SuiteReport:
     return _build(SuiteReport, document, metrics=metrics, cases=tuple(_build(CaseReport, c) for c in document["cases"]))
 
 
-def _build(kind: type[T], document: Json, **nested: object) -> T:
+def _build[T](kind: type[T], document: Json, **nested: object) -> T:
     """Keys that a later release added are passed over."""
     values = {name: document[name] for one in fields(kind) if (name := one.name) in document}  # type: ignore[arg-type]
     return kind(**{name: tuple(value) if type(value) is list else value for name, value in values.items()} | nested)

@@ -1,7 +1,7 @@
 """The canonical view of a span: the same facts, whichever framework recorded them."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from spanlab.model.lazy import Lazy
 from spanlab.model.messages import Message, Prompt, ToolCall
@@ -9,11 +9,11 @@ from spanlab.model.raw import Attributes, Event, LogRecord, RawSpan, SpanKey
 from spanlab.model.refusals import is_refusal
 from spanlab.model.values import Json, iso_time
 
-Kind: TypeAlias = Literal["agent", "operation", "tool", "llm", "embedding", "memory", "retrieval", "other"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+type Kind = Literal["agent", "operation", "tool", "llm", "embedding", "memory", "retrieval", "other"]
+KINDS: tuple[Kind, ...] = get_args(Kind.__value__)
 MODEL_CALLS = frozenset({"llm", "embedding"})
 
-Gap: TypeAlias = Literal["lost parent", "dropped attributes", "cut stream", "unknown usage"]
+type Gap = Literal["lost parent", "dropped attributes", "cut stream", "unknown usage"]
 """A reason why a trace may not show all that happened."""
 
 

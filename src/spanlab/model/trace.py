@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from spanlab.model.raw import REMOTE_PARENT
 from spanlab.model.span import MODEL_CALLS, Gap, Span, was_refused
 from spanlab.model.values import Json, iso_time
 
-Status: TypeAlias = Literal["ok", "error", "interrupted", "unfinished"]
-N = TypeVar("N", int, float)
+type Status = Literal["ok", "error", "interrupted", "unfinished"]
 
 
-def sum_known(values: Iterable[N | None]) -> N | None:
+def sum_known[N: (int, float)](values: Iterable[N | None]) -> N | None:
     """The sum of the values that are known, or None when none is."""
     known = [value for value in values if value is not None]
     return sum(known) if known else None
@@ -27,7 +26,7 @@ class Trace:
     spans: tuple[Span, ...] = field(repr=False)
 
     @classmethod
-    def group(cls, spans: Iterable[Span]) -> list["Trace"]:
+    def group(cls, spans: Iterable[Span]) -> list[Trace]:
         """The traces that these spans make up, oldest first."""
         by_trace: dict[str, list[Span]] = {}
         for span in sorted(spans, key=lambda s: (s.raw.start_ns, -s.raw.end_ns, s.raw.span_id)):
@@ -67,7 +66,7 @@ class Trace:
                     yield depth, span
                     stack += [(depth + 1, child) for child in reversed(self._children.get(span.raw.span_id, ()))]
 
-    def subtree(self, span: Span) -> "Trace":
+    def subtree(self, span: Span) -> Trace:
         """One span and its descendants, as a run of their own."""
         members = [member for _, member in self.walk(span)]
         part = Trace(self.trace_id, tuple(sorted(members, key=lambda s: s.raw.start_ns)))

@@ -2,9 +2,9 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeAlias
+from typing import Any
 
-Json: TypeAlias = Any
+type Json = Any
 """Parsed JSON whose shape is the user's or a framework's, such as a tool's arguments."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

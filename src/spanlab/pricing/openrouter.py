@@ -66,7 +66,7 @@ def _page(body: bytes) -> tuple[list[dict[str, Json]], str | None]:
     try:
         page = orjson.loads(body)
         models = [model for model in page["data"] if isinstance(model, dict) and isinstance(model.get("id"), str)]
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+    except orjson.JSONDecodeError, KeyError, TypeError:
         return [], None
     match page:
         case {"links": {"next": str(link)}} if "?" in link:
@@ -92,7 +92,7 @@ def _rates(pricing: dict[str, Json]) -> Rates | None:
         """Prices are strings of dollars for one token. A router, whose price depends on its choice, has -1."""
         try:
             dollars = float(pricing[name])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
         return round(dollars * tokens, 9) if 0 <= dollars * tokens < math.inf else None
 

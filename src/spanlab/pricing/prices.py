@@ -6,12 +6,11 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from types import MappingProxyType
-from typing import TypeAlias
 
 from spanlab.model import ModelPrice, Usage
 from spanlab.pricing.rates import Rates
 
-_RatesAt: TypeAlias = Callable[[int, int], Rates | None]
+type _RatesAt = Callable[[int, int], Rates | None]
 _LONGEST_NAME = 300
 _SNAPSHOT = re.compile(r"[-@]20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$")
 

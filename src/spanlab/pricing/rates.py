@@ -19,7 +19,7 @@ class Rates:
     """Dollars for each call, on top of its tokens."""
 
     @staticmethod
-    def of(price: ModelPrice) -> "Rates":
+    def of(price: ModelPrice) -> Rates:
         return Rates(price.input, price.output, price.cache_read, price.cache_write)
 
     def cost(self, usage: Usage) -> float | None:

@@ -58,7 +58,7 @@ class SpanlabEvals:
             root.set_output("".join(result) if is_text else _answer_in(result))
         return result
 
-    def expect(self, *expectations: Any) -> "Evaluation":
+    def expect(self, *expectations: Any) -> Evaluation:
         """Checks the test's trace, or the one that is given first. A failure is kept until the test ends."""
         __tracebackhide__ = True
         from spanlab.evals.evaluation import evaluate

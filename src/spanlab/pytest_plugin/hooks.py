@@ -8,7 +8,7 @@ import pytest
 if TYPE_CHECKING:
     from spanlab.pytest_plugin.fixture import SpanlabEvals
 
-_EVALS: "pytest.StashKey[SpanlabEvals]" = pytest.StashKey()
+_EVALS: pytest.StashKey[SpanlabEvals] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -29,7 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def spanlab_evals(request: pytest.FixtureRequest) -> Iterator["SpanlabEvals"]:
+def spanlab_evals(request: pytest.FixtureRequest) -> Iterator[SpanlabEvals]:
     """Captures this test's spans. `.expect(...)` checks them, and the test fails with one summary at its end."""
     from spanlab.pytest_plugin.fixture import SpanlabEvals
     from spanlab.sdk import capture
@@ -44,7 +44,7 @@ def spanlab_evals(request: pytest.FixtureRequest) -> Iterator["SpanlabEvals"]:
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     """Failing here and not in the fixture's teardown makes it the test's own failure."""
     __tracebackhide__ = True
     try:

@@ -59,4 +59,4 @@ def _excerpt(line: str, other: str) -> str:
 
 
 def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
-    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other)))
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other, strict=False)))

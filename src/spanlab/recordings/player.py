@@ -5,7 +5,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterator
 from difflib import SequenceMatcher
-from typing import TypeVar
 
 from spanlab.model import SpanlabError
 from spanlab.model.printing import printable
@@ -17,7 +16,6 @@ from spanlab.recordings.steps import ModelStep, Recording, Step, ToolStep
 from spanlab.redaction import Redactor
 from spanlab.wire import Answer, Api, Request
 
-S = TypeVar("S", ModelStep, ToolStep)
 _COMPARED_FOR_A_HINT = 50
 __tracebackhide__ = True
 
@@ -106,7 +104,9 @@ class Player:
     def _due(self) -> Step | None:
         return next(iter(self._required.values()), None)
 
-    def _take(self, kind: type[S], key: int, title: str, differences: Callable[[S], Iterator[Difference]]) -> S:
+    def _take[S: (ModelStep, ToolStep)](
+        self, kind: type[S], key: int, title: str, differences: Callable[[S], Iterator[Difference]]
+    ) -> S:
         with self._lock:
             likely = itertools.chain(self._alike.get(key, {}).values(), self._waiting.values())
             found = next((s for s in likely if isinstance(s, kind) and next(differences(s), None) is None), None)

@@ -2,14 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 from spanlab.model import SpanlabError, Trace
 from spanlab.recordings.files import is_recording, read_recording
 from spanlab.recordings.making import recording_of
 from spanlab.recordings.steps import Recording
 
-Source: TypeAlias = str | os.PathLike[str] | Trace | Recording
+type Source = str | os.PathLike[str] | Trace | Recording
 
 
 def load_recording(source: Source) -> Recording:

@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from spanlab.model import NO_USAGE, Json, Message, Prompt, Usage
 
@@ -58,7 +57,7 @@ class ToolStep(_Step):
         return self.error is not None and not self.exact
 
 
-Step: TypeAlias = ModelStep | ToolStep
+type Step = ModelStep | ToolStep
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -12,9 +12,6 @@ from spanlab.redaction.cleared import Cleared
 from spanlab.redaction.content import without_content
 from spanlab.redaction.scanning import suspects
 from spanlab.redaction.values import Scrubber
-
-Record = TypeVar("Record", RawSpan, LogRecord)
-Part = TypeVar("Part", RawSpan, LogRecord, Event, Link, Resource, Scope)
 
 _TEXT_FIELDS: dict[type, tuple[str, ...]] = {
     RawSpan: ("name", "attributes", "status_message", "trace_state"),
@@ -52,7 +49,9 @@ class Redactor:
             logs = [_changed(log, body=None, attributes=without_content(log.attributes)) for log in logs]
         return Batch(self._records(spans, _span_text), self._records(logs, _log_text))
 
-    def _records(self, records: Sequence[Record], text_of: Callable[[Record], Json]) -> list[Record]:
+    def _records[Record: (RawSpan, LogRecord)](
+        self, records: Sequence[Record], text_of: Callable[[Record], Json]
+    ) -> list[Record]:
         clean = list(records)
         cleared, scrubber = Cleared(), Scrubber(self.patterns)
         for start in range(0, len(clean), _SCANNED_TOGETHER):
@@ -102,16 +101,18 @@ def _log_text(log: LogRecord) -> Json:
     return log.event_name, log.body, log.severity_text
 
 
-def _changed(part: Part, **fields: Any) -> Part:
+def _changed[Part: (RawSpan, LogRecord, Event, Link, Resource, Scope)](part: Part, **fields: Any) -> Part:
     return part if all(getattr(part, name) is value for name, value in fields.items()) else replace(part, **fields)
 
 
-def _each(parts: tuple[Part, ...], change: Callable[[Part], Part]) -> tuple[Part, ...]:
+def _each[Part: (RawSpan, LogRecord, Event, Link, Resource, Scope)](
+    parts: tuple[Part, ...], change: Callable[[Part], Part]
+) -> tuple[Part, ...]:
     changed = tuple(map(change, parts))
     return parts if all(new is old for new, old in zip(changed, parts, strict=True)) else changed
 
 
-def _scrubbed(part: Part, scrubber: Scrubber) -> Part:
+def _scrubbed[Part: (RawSpan, LogRecord, Event, Link, Resource, Scope)](part: Part, scrubber: Scrubber) -> Part:
     fields = {name: scrubber.value(getattr(part, name)) for name in _TEXT_FIELDS[type(part)]}
     if isinstance(part, RawSpan):
         fields["events"] = _each(part.events, lambda event: _scrubbed(event, scrubber))

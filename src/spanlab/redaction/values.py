@@ -91,7 +91,7 @@ class Scrubber:
             return None
         try:
             parsed = json.loads(text, object_pairs_hook=_without_repeats)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         clean = self.value(parsed, depth=depth + 1)
         if clean is parsed:

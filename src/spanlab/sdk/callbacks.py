@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -21,8 +21,8 @@ from spanlab.model import attributes as names
 if TYPE_CHECKING:
     from spanlab.pricing import Prices
 
-Moment: TypeAlias = Literal["start", "end"]
-Callback = TypeVar("Callback", bound=Callable[[Span], object])
+type Moment = Literal["start", "end"]
+
 
 registered: list[tuple[str, Moment, Callable[[Span], object]]] = []
 
@@ -33,22 +33,22 @@ _tasks: set[object] = set()
 _in_callback = ContextVar("spanlab-in-callback", default=False)
 
 
-def on_llm_start(callback: Callback) -> Callback:
+def on_llm_start[Callback: Callable[[Span], object]](callback: Callback) -> Callback:
     """Call `callback(span)` as each model call starts."""
     return _register("llm", "start", callback)
 
 
-def on_llm_end(callback: Callback) -> Callback:
+def on_llm_end[Callback: Callable[[Span], object]](callback: Callback) -> Callback:
     """Call `callback(span)` as each model call ends, with its reply, tokens and cost."""
     return _register("llm", "end", callback)
 
 
-def on_tool_start(callback: Callback) -> Callback:
+def on_tool_start[Callback: Callable[[Span], object]](callback: Callback) -> Callback:
     """Call `callback(span)` as each tool call starts."""
     return _register("tool", "start", callback)
 
 
-def on_tool_end(callback: Callback) -> Callback:
+def on_tool_end[Callback: Callable[[Span], object]](callback: Callback) -> Callback:
     """Call `callback(span)` as each tool call ends, with its result or error."""
     return _register("tool", "end", callback)
 
@@ -57,7 +57,7 @@ def remove_callback(callback: Callable[[Span], object]) -> None:
     registered[:] = [entry for entry in registered if entry[2] != callback]
 
 
-def _register(kind: str, moment: Moment, callback: Callback) -> Callback:
+def _register[Callback: Callable[[Span], object]](kind: str, moment: Moment, callback: Callback) -> Callback:
     from spanlab.sdk.provider import ensure_provider
 
     ensure_provider()
@@ -100,7 +100,7 @@ def _may_be(readable: ReadableSpan, kind: str) -> bool:
 
 
 @functools.cache
-def _prices() -> "Prices":
+def _prices() -> Prices:
     from spanlab.pricing import Prices
 
     return Prices(usable_config().prices)

@@ -30,7 +30,7 @@ class Run:
     started: float = field(default_factory=time.monotonic)
     streaming: bool = False
     children: set[UUID] = field(default_factory=set)
-    parent: "Run | None" = None
+    parent: Run | None = None
     forget_task: Callable[[], object] = lambda: None
 
 

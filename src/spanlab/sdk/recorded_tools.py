@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from spanlab.model import Json, as_text
+from spanlab.model.signatures import annotations_of, signature_of
 from spanlab.recordings.comparable import unwrapped
 from spanlab.recordings.matching import ToolAsked
 from spanlab.recordings.steps import ToolStep
@@ -24,8 +25,8 @@ class ToolTypes:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = inspect.unwrap(function)
         try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
+            parameters = list(signature_of(function).parameters.values())
+        except TypeError, ValueError:
             parameters = []
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._defaults = parse_json(to_json(defaults))
@@ -65,7 +66,7 @@ class ToolTypes:
         return self._typed("return", value)
 
     def _hint(self, name: str) -> Any:
-        annotations = getattr(self._function, "__annotations__", {})
+        annotations = annotations_of(self._function)
         # One at a time, since any one annotation may name a type that is imported only for type checkers.
         holder = type("Holder", (), {"__annotations__": {name: annotations.get(name, Any)}})
         try:

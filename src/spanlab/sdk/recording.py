@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from opentelemetry.context import create_key, get_value, set_value
 
@@ -25,7 +25,7 @@ from spanlab.sdk.recorded_tools import ToolTypes
 from spanlab.sdk.scope import current_scope, inside
 from spanlab.wire import Answer
 
-Mode: TypeAlias = Literal["recorded", "live"]
+type Mode = Literal["recorded", "live"]
 
 _REPLAY = create_key("spanlab-replay")
 

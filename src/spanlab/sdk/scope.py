@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from contextvars import Token
 from dataclasses import dataclass, field
 from time import time_ns
-from typing import Generic, TypeAlias, TypeVar
 
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
 from opentelemetry.sdk.trace import ReadableSpan
 
 from spanlab.sdk.steps.enclosing import EnclosingCall
 
-T = TypeVar("T")
-Tags: TypeAlias = str | Iterable[str]
+type Tags = str | Iterable[str]
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +30,7 @@ class TagBlock:
 
     tags: tuple[str, ...]
     conversation: str | None
-    outer: "TagBlock | None"
+    outer: TagBlock | None
     end_ns: int | None = None
 
     def end(self) -> None:
@@ -90,7 +88,7 @@ def inside(entered: Context) -> Iterator[None]:
         leave(token, entered)
 
 
-class Entries(Generic[T]):
+class Entries[T]:
     """The open `with` blocks of one object, which may be nested or in several tasks, each with a value."""
 
     def __init__(self) -> None:

@@ -78,7 +78,7 @@ async def _body(request: Request, hold: Callable[[int], None]) -> bytes:
                     raise too_large()
                 hold(len(chunk))
                 chunks.append(chunk)
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "the sender stopped before the end of the body") from None
     return b"".join(chunks)
 
@@ -93,7 +93,7 @@ def _expanded(body: bytes, encoding: str) -> bytes:
             body = stream.decompress(body, MAX_REQUEST_BYTES + 1)
             if not stream.eof and len(body) <= MAX_REQUEST_BYTES:
                 raise EOFError
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except EOFError, gzip.BadGzipFile, zlib.error:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"the body is not valid {encoding}") from None
     if len(body) > MAX_REQUEST_BYTES:
         raise too_large()

@@ -19,7 +19,7 @@ class Confusion:
     true_fail: int = 0
 
     @classmethod
-    def of(cls, verdicts: Iterable[tuple[bool, bool]]) -> "Confusion":
+    def of(cls, verdicts: Iterable[tuple[bool, bool]]) -> Confusion:
         """From pairs of (the judge passed it, the person passed it)."""
         count = Counter(verdicts)
         return cls(count[True, True], count[True, False], count[False, True], count[False, False])

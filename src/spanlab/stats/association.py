@@ -4,16 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from spanlab.stats.corrections import benjamini_hochberg
 from spanlab.stats.distributions import ALPHA, two_sided_p
 
-F = TypeVar("F", bound=Hashable)
-
 
 @dataclass(frozen=True, slots=True)
-class Association(Generic[F]):
+class Association[F: Hashable]:
     """How a feature goes with failure. It is no evidence of a cause: it may only mark the hard cases."""
 
     feature: F
@@ -31,7 +28,9 @@ class Association(Generic[F]):
         return self.q <= ALPHA
 
 
-def associations(runs: Iterable[tuple[Hashable, bool, Collection[F]]], *, at_least: int = 5) -> list[Association[F]]:
+def associations[F: Hashable](
+    runs: Iterable[tuple[Hashable, bool, Collection[F]]], *, at_least: int = 5
+) -> list[Association[F]]:
     """Test each feature that `at_least` runs have and as many lack, strongest first. A run is (case, failed, features).
 
     Repeats of one case share its difficulty, so the score test sums within each case before it estimates the variance.

@@ -4,15 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from spanlab.stats.corrections import holm
 from spanlab.stats.distributions import ALPHA, Z, two_sided_p
 from spanlab.stats.exact import TIE, permutation_test, sign_flip
 from spanlab.stats.rates import Interval
 
-K = TypeVar("K")
-Outcome: TypeAlias = Literal["better", "worse", "cannot tell"]
+type Outcome = Literal["better", "worse", "cannot tell"]
 
 PADDING = 2
 """Made-up cases, half at each extreme. They stand for rare large differences that the sample may have missed."""
@@ -55,7 +54,7 @@ def around(centre: float, margin: float, mean: float) -> Interval:
     return max(min(centre - margin, mean), -1.0), min(max(centre + margin, mean), 1.0)
 
 
-def case_differences(a: Mapping[K, Sequence[float]], b: Mapping[K, Sequence[float]]) -> dict[K, float]:
+def case_differences[K](a: Mapping[K, Sequence[float]], b: Mapping[K, Sequence[float]]) -> dict[K, float]:
     """B's mean minus A's, for each case that both have scores for."""
     return {case: fmean(b[case]) - fmean(scores) for case, scores in a.items() if scores and b.get(case)}
 
@@ -92,7 +91,7 @@ def unpaired_test(a: Sequence[float], b: Sequence[float]) -> Difference:
     return _decide(fmean(b) - fmean(a), centre_b - centre_a, error, permutation_test(a, b), size)
 
 
-def adjusted(differences: Mapping[K, Difference]) -> dict[K, Difference]:
+def adjusted[K](differences: Mapping[K, Difference]) -> dict[K, Difference]:
     """Several comparisons as one family, so that the chance of any false winner stays at 5%."""
     corrected = holm([difference.p for difference in differences.values()])
     return {
@@ -101,7 +100,7 @@ def adjusted(differences: Mapping[K, Difference]) -> dict[K, Difference]:
     }
 
 
-def regression_test(differences: Mapping[K, Difference]) -> dict[K, Difference]:
+def regression_test[K](differences: Mapping[K, Difference]) -> dict[K, Difference]:
     """A gate over several metrics, each a `paired_test` of new minus baseline. `worse` is a supported regression."""
     drops = holm([d.p / 2 if d.mean < 0 else 1.0 for d in differences.values()])
     return {

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeAlias
 
 from spanlab.stats.distributions import Z, t_quantile
 
-Interval: TypeAlias = tuple[float, float]
+type Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,7 @@ class StoppingRule:
     cases: int
 
     @classmethod
-    def for_dataset(cls, cases: int) -> "StoppingRule | None":
+    def for_dataset(cls, cases: int) -> StoppingRule | None:
         return cls(cases) if cases >= _FEWEST_CASES else None
 
     @property

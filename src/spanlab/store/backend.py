@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from spanlab.model import LogRecord, SpanKey, TraceSummary
 from spanlab.store.rows import Entry, Record, Row, Stamp
 from spanlab.store.selection import Page, Selection
 from spanlab.store.totals import Conversation, ScoreStats, Sums
 
-Grouping: TypeAlias = Literal["kind", "model", "name", "step", "tag", "day", "hour"]
+type Grouping = Literal["kind", "model", "name", "step", "tag", "day", "hour"]
 NOTES = "notes"
 """The shelf for what a store knows about itself."""
 

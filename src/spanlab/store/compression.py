@@ -1,14 +1,9 @@
-"""Zstandard, which joined the standard library in Python 3.14."""
+"""Zstandard, as the store uses it."""
 
-import sys
 import threading
+from compression import zstd
 
 from spanlab.model import StoreError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _own = threading.local()
 

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import batched
 
-from spanlab.model import UsageError, batched
+from spanlab.model import UsageError
 from spanlab.store.backend import NOTES, Document
 from spanlab.store.records import digest
 from spanlab.store.selection import EVERYTHING

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from spanlab.model import NO_USAGE, SpanKey, Usage
 from spanlab.model.span import was_refused
@@ -11,8 +10,6 @@ from spanlab.store.derive import nano_dollars
 from spanlab.store.matching import Group, Witness, all_separate, group_calls
 from spanlab.store.records import usage_fields
 from spanlab.store.rows import NOTHING, TOTALS, Claim, Count, Row
-
-T = TypeVar("T")
 
 
 def count_rows(rows: Iterable[Row], prices: Prices) -> dict[SpanKey, Row]:
@@ -89,7 +86,7 @@ def _best_facts(group: Group, everyone: Sequence[Witness]) -> Claim:
     )
 
 
-def _first(values: Iterable[T | None]) -> T | None:
+def _first[T](values: Iterable[T | None]) -> T | None:
     return next((value for value in values if value is not None), None)
 
 

@@ -26,7 +26,7 @@ class Imported:
 
 
 def import_sources(
-    store: "Store",
+    store: Store,
     sources: Iterable[Source],
     on_problem: Callable[[Problem], None] | None = None,
     *,
@@ -44,7 +44,7 @@ def import_sources(
     return Imported(spans, repeated, logs, repeated_logs)
 
 
-def _mark(store: "Store", path: Path | None, first_row: bytes) -> bytes:
+def _mark(store: Store, path: Path | None, first_row: bytes) -> bytes:
     """A file is the one imported before if it starts with the same row, as a copy does, or if it has the same path."""
     keys = [f"file starting {first_row.hex()}"]
     if path is not None and path.is_file():

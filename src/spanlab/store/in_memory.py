@@ -29,7 +29,7 @@ def to_traces(batch: Batch, prices: Prices | None = None) -> list[Trace]:
     return Trace.group(to_spans(batch, prices))
 
 
-def read_spans(source: "Source") -> list[Span]:
+def read_spans(source: Source) -> list[Span]:
     """The spans in any file or folder that `spanlab import` reads, redacted, oldest first, with each call once."""
     from spanlab.formats import read_batches
     from spanlab.redaction import Redactor

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import orjson
@@ -22,8 +22,8 @@ from spanlab.store.totals import ScoreStats
 if TYPE_CHECKING:
     from spanlab.redaction import Redactor
 
-OneOrMany: TypeAlias = str | Collection[str] | None
-T = TypeVar("T", Score, Run, Attempt)
+type OneOrMany = str | Collection[str] | None
+
 
 _CACHE, _RUNS, _ATTEMPTS, _REUSED = "cache", "runs", "attempts of ", "reused by "
 _FIELDS = {kind: {f.name: f.default for f in fields(kind)} for kind in (Score, Run, Attempt)}
@@ -37,7 +37,7 @@ class Results:
     _config: Config
 
     @cached_property
-    def _redactor(self) -> "Redactor":
+    def _redactor(self) -> Redactor:
         """Results keep their content even where spans do not."""
         from spanlab.redaction import Redactor
 
@@ -171,7 +171,7 @@ def _dumps(value: Json) -> bytes:
         return json.dumps(value, default=str, ensure_ascii=False).encode(errors="replace")
 
 
-def _load(kind: type[T], body: bytes) -> T:
+def _load[T: (Score, Run, Attempt)](kind: type[T], body: bytes) -> T:
     """Fields that a newer release added are passed over."""
     values: dict[str, Any] = orjson.loads(body)
     known = _FIELDS[kind]

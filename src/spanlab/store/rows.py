@@ -89,7 +89,7 @@ class Row(NamedTuple):
     def is_call(self) -> bool:
         return self.kind in MODEL_CALLS
 
-    def with_count(self, counted: Count) -> "Row":
+    def with_count(self, counted: Count) -> Row:
         return self if counted == self.counted else Row._make((*self[:-1], counted))
 
 

@@ -48,4 +48,4 @@ def _folded(text: str) -> str:
 
 
 def _pairs(run: str) -> str:
-    return " ".join(map(str.__add__, run, run[1:]))
+    return " ".join(map(str.__add__, run, run[1:], strict=False))

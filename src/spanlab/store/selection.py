@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import TypeAlias, TypedDict, Unpack, cast
+from typing import TypedDict, Unpack, cast
 
 from spanlab.model import KINDS, Kind, UsageError
 
-When: TypeAlias = str | datetime | date | timedelta
-Words: TypeAlias = str | Iterable[str]
+type When = str | datetime | date | timedelta
+type Words = str | Iterable[str]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)")
@@ -65,7 +65,7 @@ class Selection:
     """Also take the spans of a judge's own work."""
 
     @classmethod
-    def of(cls, **filters: Unpack[Filters]) -> "Selection":
+    def of(cls, **filters: Unpack[Filters]) -> Selection:
         if unknown := filters.keys() - Filters.__annotations__.keys():
             raise UsageError(f"Unknown filter {min(unknown)!r}. The filters are {', '.join(Filters.__annotations__)}.")
         kinds = tuple(kind.lower() for kind in words(filters.get("kind")))
@@ -124,7 +124,7 @@ class Page:
     descending: bool = True
 
     @classmethod
-    def of(cls, limit: int | None, offset: int, order: str, columns: tuple[str, ...]) -> "Page":
+    def of(cls, limit: int | None, offset: int, order: str, columns: tuple[str, ...]) -> Page:
         """`order` is a column, with a leading minus for largest first. A limit of 0 means all."""
         if order.removeprefix("-") not in columns:
             raise UsageError(f"Cannot sort by {order!r}. The columns are {', '.join(columns)}.")

@@ -51,7 +51,7 @@ _BATCH_BYTES = 8 * 2**20
 _SPANS_A_READ = 500
 
 
-def open_store(location: str | os.PathLike[str] | None = None, *, config: Config | None = None) -> "Store":
+def open_store(location: str | os.PathLike[str] | None = None, *, config: Config | None = None) -> Store:
     """The store at a path or a `clickhouse://` URL, or the one that applies here. A file is made at the first write."""
     config = config or load_config()
     found = find_store(location, config)
@@ -242,8 +242,8 @@ class Store(Results):
         self, selection: Selection | None = None, *, by: Grouping | None = None, **filters: Unpack[Filters]
     ) -> Metrics:
         """Totals, and groups by `kind`, `model`, `name`, `step`, `tag`, `day` or `hour`."""
-        if by is not None and by not in get_args(Grouping):
-            raise UsageError(f"Cannot group by {by!r}. Choose from {', '.join(get_args(Grouping))}.")
+        if by is not None and by not in get_args(Grouping.__value__):
+            raise UsageError(f"Cannot group by {by!r}. Choose from {', '.join(get_args(Grouping.__value__))}.")
         chosen = _chosen(selection, filters)
         found = self._current.sums(chosen, by)
         total = Sums.total(sums for _, sums in found)
@@ -265,7 +265,7 @@ class Store(Results):
         return self.backend.delete_traces(moment_ns(before))
 
     @cached_property
-    def _span_redactor(self) -> "Redactor":
+    def _span_redactor(self) -> Redactor:
         from spanlab.redaction import Redactor
 
         return Redactor(self._config.redact, self._config.capture_content)

@@ -30,7 +30,7 @@ class Sums(NamedTuple):
     duration_us: int = 0
 
     @classmethod
-    def total(cls, parts: Iterable["Sums"]) -> "Sums":
+    def total(cls, parts: Iterable[Sums]) -> Sums:
         return cls(*map(sum, zip(*parts, strict=True)))
 
     def amounts(self) -> tuple[int | None, int | None, float | None]:
@@ -65,7 +65,7 @@ class Group:
     mean_duration_ms: float | None
 
     @classmethod
-    def of(cls, key: str | None, sums: Sums) -> "Group":
+    def of(cls, key: str | None, sums: Sums) -> Group:
         mean = round(sums.duration_us / sums.steps / 1000, 3) if sums.steps else None
         return cls(key, sums.spans, sums.errors, sums.model_calls, *sums.amounts(), sums.unpriced_calls, mean)
 
@@ -98,7 +98,7 @@ class Conversation:
     cost_usd: float | None
 
     @classmethod
-    def of(cls, conversation: str, traces: int, start_ns: int, end_ns: int, sums: Sums) -> "Conversation":
+    def of(cls, conversation: str, traces: int, start_ns: int, end_ns: int, sums: Sums) -> Conversation:
         return cls(conversation, traces, start_ns, end_ns, sums.errors, sums.model_calls, *sums.amounts())
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import batched
 from typing import TYPE_CHECKING
 from zlib import crc32
 
@@ -10,7 +11,7 @@ import orjson
 
 from spanlab import dialects
 from spanlab.config import Config
-from spanlab.model import ModelPrice, batched
+from spanlab.model import ModelPrice
 from spanlab.store.backend import NOTES, Backend, Document
 from spanlab.store.rows import Row
 from spanlab.store.selection import EVERYTHING
@@ -32,7 +33,7 @@ class Upkeep:
         self._first_noted: bytes | None = None
         self._prices: tuple[bytes, Prices] | None = None
 
-    def before_write(self) -> "Prices":
+    def before_write(self) -> Prices:
         derived_by, noted = self._notes()
         if derived_by is None or derived_by > dialects.VERSION:
             self._note(_DERIVED_BY, dialects.VERSION)
@@ -65,7 +66,7 @@ class Upkeep:
             with self._backend.writing() as writer:
                 settle(writer, derive_again(writer, keys) if derive else writer.rows(keys), self._prices_for(noted))
 
-    def _prices_for(self, noted: bytes) -> "Prices":
+    def _prices_for(self, noted: bytes) -> Prices:
         from spanlab.pricing import Prices
 
         if self._prices is None or self._prices[0] != noted:

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import TypeAlias
 
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
@@ -15,7 +14,7 @@ from spanlab.web.access import TOKEN_HEADER, Access
 _FOREIGN_HOST = "This server does not go by that Host name. Add it with --allow-host."
 _NO_TOKEN = "A token is required: send `Authorization: Bearer TOKEN`, or in a browser give it as the password."
 
-Refuse: TypeAlias = Callable[[HTTPConnection, HTTPStatus, str], Response]
+type Refuse = Callable[[HTTPConnection, HTTPStatus, str], Response]
 """Makes the answer to a request that is turned away, in the form that its client reads."""
 
 

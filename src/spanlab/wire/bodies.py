@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from spanlab.model import NO_USAGE, Json, Message, Prompt, Usage, as_text
 from spanlab.wire.messages import make_prompt, read_message, read_messages, read_tool, read_tools
 from spanlab.wire.shapes import first_of, list_of, object_of, objects_of, string_of
 from spanlab.wire.usage import read_cost, read_usage
 
-Api: TypeAlias = Literal["chat", "responses", "messages", "embeddings"]
+type Api = Literal["chat", "responses", "messages", "embeddings"]
 
 PATHS: Mapping[Api, str] = {
     "chat": "/chat/completions",

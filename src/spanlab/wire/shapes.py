@@ -46,7 +46,7 @@ def parse_json(text: str | bytes) -> Json:
     try:
         # Python and Node both write lone surrogates, and Python writes NaN; orjson refuses them.
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

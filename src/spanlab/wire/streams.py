@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from spanlab.model import Json
 from spanlab.wire.bodies import Api, Reply, read_reply
@@ -11,8 +10,8 @@ from spanlab.wire.events import join_text_events, read_events
 from spanlab.wire.parts import read_arguments
 from spanlab.wire.shapes import first_of, object_of, objects_of, string_of
 
-Object: TypeAlias = dict[str, Json]
-Assembled: TypeAlias = tuple[Object, bool]
+type Object = dict[str, Json]
+type Assembled = tuple[Object, bool]
 """A reply body, and whether the stream reached its end."""
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from spanlab.evals.judging.prompts import shortened
 from spanlab.evals.judging.transcript import conversation, reply_text, tool_results
@@ -16,7 +16,7 @@ from spanlab.evals.rows import Row, read_rows
 from spanlab.model import Attempt, Json, NotFoundError, Score, SpanlabError, Trace, UsageError, as_text
 from spanlab.store import Store
 
-ItemKey: TypeAlias = tuple[str | None, str | None]
+type ItemKey = tuple[str | None, str | None]
 """A trace id, and a span id unless the whole trace was scored."""
 
 
@@ -108,7 +108,7 @@ class Labelling:
     judged: Mapping[ItemKey, Score]
 
     @classmethod
-    def of(cls, store: Store, run: str | None = None, name: str | None = None) -> "Labelling":
+    def of(cls, store: Store, run: str | None = None, name: str | None = None) -> Labelling:
         """`name` is METRIC or SUITE/METRIC, and is needed only when the run has several judges."""
         run_id = judged_run(store, run)
         metrics = judged_scores(store, run_id)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from spanlab.evals.calibration.labels import (
     VERDICT_WORDS,
@@ -24,7 +23,7 @@ from spanlab.model.report import RunReport
 from spanlab.stats import Confusion, carried_over_rate, corrected_rate
 from spanlab.store import Store
 
-Pair: TypeAlias = tuple[Score, Score]
+type Pair = tuple[Score, Score]
 """The judge's score and a person's label, for one item."""
 
 _COLUMNS = {

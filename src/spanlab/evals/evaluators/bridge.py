@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic_evals import Case
 from pydantic_evals.evaluators import EvaluatorContext
@@ -15,8 +15,6 @@ from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 from spanlab.evals.evaluators.evaluator import NOT_CAPTURED, Skip
 from spanlab.model import Batch, RawSpan, Span, Trace, attributes
 from spanlab.model.raw import STATUS_ERROR, STATUS_OK, STATUS_UNSET
-
-T = TypeVar("T")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool", "llm": "chat", "embedding": "embeddings"}
@@ -126,7 +124,7 @@ def _stray_starts(trace: Trace) -> list[int]:
     return sorted(span.raw.start_ns for span in trace.spans if span.parent_id and span.parent_id not in trace.by_id)
 
 
-def once_for(trace: Trace, compute: Callable[[Trace], T]) -> T:
+def once_for[T](trace: Trace, compute: Callable[[Trace], T]) -> T:
     """Kept on the trace, as its own cached properties are, since each of its thousands of spans may ask."""
     if (known := vars(trace).get(compute.__name__)) is None:
         known = vars(trace)[compute.__name__] = compute(trace)

@@ -8,6 +8,8 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+from spanlab.model.signatures import returns_none
+
 _ASSERTING = re.compile("assert|raises|fail|expect|verify|validate|ensure", re.IGNORECASE)
 _COMPARISONS = frozenset({"COMPARE_OP", "CONTAINS_OP", "IS_OP"})
 _DOES_SOMETHING = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "RAISE", "IMPORT", "YIELD")
@@ -21,7 +23,7 @@ def _routine(function: Any) -> Any:
 def only_asserts(function: Any) -> bool:
     """Whether returning nothing is how this function says that all is well."""
     function = _routine(function)
-    if getattr(function, "__annotations__", {}).get("return", ...) in (None, "None"):
+    if returns_none(function):
         return True
     if (code := getattr(function, "__code__", None)) is None or returns_values(code):
         return False

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from pydantic_evals import evaluators as upstream
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, FunctionEvaluator
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     judge_trace_id: str | None = None
 
 
-Findings: TypeAlias = list[Finding]
+type Findings = list[Finding]
 
 
 class Check:

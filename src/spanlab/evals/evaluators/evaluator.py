@@ -5,13 +5,13 @@ import os
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, EvaluatorOutput
 
 from spanlab.model import Score, SpanlabError
 
-AnyEvaluator: TypeAlias = Evaluator[Any, Any, Any] | Callable[..., Any]
+type AnyEvaluator = Evaluator[Any, Any, Any] | Callable[..., Any]
 """A pydantic-evals evaluator, or a sync or async function of the context."""
 
 JUDGE_OFF = "judges were skipped"
@@ -84,7 +84,7 @@ class metric:
     judge: bool = False
     """It calls a model, so `--skip-llm-judge` leaves it out."""
 
-    def __call__(self, evaluator: AnyEvaluator) -> "Metric":
+    def __call__(self, evaluator: AnyEvaluator) -> Metric:
         return Metric(evaluator, self)
 
 

@@ -37,6 +37,7 @@ from spanlab.evals.evaluators.sources import (
     only_computes,
 )
 from spanlab.model import ConfigError
+from spanlab.model.signatures import returns_none
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BY_REPR = (date, time, timedelta, tzinfo, Decimal, Fraction, UUID, logging.Logger)
@@ -80,7 +81,7 @@ def digest(value: object, *, reads_named: bool = False) -> str | None:
     """
     try:
         text = repr(_Walk(reads_named).describe(value))
-    except (_Unknown, RecursionError, OSError, ImportError, SyntaxError):
+    except _Unknown, RecursionError, OSError, ImportError, SyntaxError:
         return None
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=12).hexdigest()
 
@@ -213,7 +214,7 @@ class _Walk:
             [(c.co_code, c.co_exceptiontable, c.co_names, c.co_varnames, c.co_freevars) for c in codes],
             [self.describe(constant) for c in codes for constant in c.co_consts if not isinstance(constant, CodeType)],
             self.describe([function.__defaults__, function.__kwdefaults__, vars(function), cells, used, imported]),
-            function.__annotations__.get("return", ...) in (None, "None"),
+            returns_none(function),
             self.describe(_module_values(held, names)),
         )
 

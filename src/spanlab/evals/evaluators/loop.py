@@ -9,15 +9,12 @@ import os
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
 _here = threading.local()
 
 
-def in_background(pending: Awaitable[T]) -> Future[T]:
+def in_background[T](pending: Awaitable[T]) -> Future[T]:
     """Start `pending` with the caller's context variables."""
 
     async def wait() -> T:

@@ -2,7 +2,7 @@
 
 import functools
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from spanlab.model import Score
 
@@ -16,8 +16,6 @@ class Report(Protocol):
     @property
     def scores(self) -> tuple[Score, ...]: ...
 
-
-R = TypeVar("R", bound=Report)
 
 not_passed: ContextVar[list[Report] | None] = ContextVar("not_passed", default=None)
 """While an evaluator runs, the reports that it has made and that did not pass."""
@@ -43,7 +41,7 @@ def _unread(kind: type) -> type:
     return type(kind.__name__, (_Unread, kind), {"__slots__": ()})
 
 
-def watched(report: R) -> R:
+def watched[R: Report](report: R) -> R:
     """`assert not evaluate(...)` is a fair check, so a failing report counts only if the evaluator never reads it."""
     if (reports := not_passed.get()) is not None and not report.passed:
         reports.append(report)

@@ -48,8 +48,10 @@ class expect_status(Expectation):
 
     def __post_init__(self) -> None:
         self.status = _OTHER_WORDS.get(word := str(self.status).lower(), word)
-        if self.status not in get_args(Status):
-            raise UsageError(f"Unknown status {self.status!r}. The statuses are {', '.join(get_args(Status))}.")
+        if self.status not in get_args(Status.__value__):
+            raise UsageError(
+                f"Unknown status {self.status!r}. The statuses are {', '.join(get_args(Status.__value__))}."
+            )
 
     @property
     def expects_failure(self) -> bool:

@@ -162,7 +162,7 @@ def _key(name: str, arguments: Json) -> str | None:
     """The same for calls with equal arguments. None when a pattern or a function stands among them."""
     try:
         return name + canonical(json.loads(json.dumps(arguments), parse_float=_number))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -130,7 +130,7 @@ def _object_at(text: str, start: int) -> tuple[Json, int] | None:
             if not error.msg.startswith("Unterminated string") or not _OUR_OBJECT.match(text, start):
                 return None
             return _DECODER.decode(text[start:].rstrip("\\}` \n") + '"}'), len(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

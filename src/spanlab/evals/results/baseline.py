@@ -54,7 +54,7 @@ class Snapshot(BaseModel):
     suites: dict[str, SuiteSnapshot]
 
     @classmethod
-    def of(cls, tallies: Mapping[str, "Tally"], run_id: str | None = None) -> "Snapshot":
+    def of(cls, tallies: Mapping[str, Tally], run_id: str | None = None) -> Snapshot:
         suites = {
             name: SuiteSnapshot(
                 items=tally.items,
@@ -69,7 +69,7 @@ class Snapshot(BaseModel):
         with replacing(path) as file:
             file.write(self.model_dump_json(indent=1, exclude_defaults=True) + "\n")
 
-    def changes_since(self, baseline: "Snapshot") -> list[Change]:
+    def changes_since(self, baseline: Snapshot) -> list[Change]:
         """Every metric that both have, tested as one family."""
         pairs = {
             (name, metric): (before, after)
@@ -90,7 +90,7 @@ def _seen(difference: Difference) -> float | None:
     return difference.detectable if difference.detectable < 1 else None
 
 
-def _sample(metric: "MetricTally") -> Sample:
+def _sample(metric: MetricTally) -> Sample:
     """Sorted, so that a committed file changes only where a score does."""
     if not metric.by_case:
         return Sample(counts=dict(sorted(metric.values.items())))

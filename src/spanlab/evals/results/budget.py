@@ -86,7 +86,7 @@ def _parse(text: str) -> Budget:
     return Budget(text, figure, comparison or sign, amount, bool(sign) and unit == "%")
 
 
-def figures_of(tallies: Collection["Tally"], ledger: "Ledger | None" = None) -> Mapping[str, float | str]:
+def figures_of(tallies: Collection[Tally], ledger: Ledger | None = None) -> Mapping[str, float | str]:
     """Each figure over all the items or, where it cannot be computed, the reason why."""
     from spanlab.evals.results.tally import overall_score
 

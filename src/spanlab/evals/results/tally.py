@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from spanlab.evals.evaluators.evaluator import JUDGE_OFF, NOT_CAPTURED
 from spanlab.evals.running.items import Item, Scored, Spend
@@ -21,7 +21,7 @@ MOST_FAILURES = 20
 _MOST_LABELS = 50
 _EXCERPT = 300
 
-Outcome: TypeAlias = Literal["passed", "failed", "unchecked", "excused"]
+type Outcome = Literal["passed", "failed", "unchecked", "excused"]
 """An item is excused when the user skipped the judges and it has no other check."""
 
 
@@ -95,7 +95,7 @@ class MetricTally:
 
 
 class Tally:
-    def __init__(self, rules: Mapping[str, CaseRule] | None = None, analyst: "Analyst | None" = None) -> None:
+    def __init__(self, rules: Mapping[str, CaseRule] | None = None, analyst: Analyst | None = None) -> None:
         """`rules` also gives the order in which cases are reported."""
         self.rules, self.analyst = rules or {}, analyst
         self.items = self.cached = 0

@@ -27,7 +27,7 @@ class Spend(NamedTuple):
     """For a run of several spans, the id, tokens and cost of each that has any."""
 
     @classmethod
-    def of(cls, run: Span | Trace) -> "Spend":
+    def of(cls, run: Span | Trace) -> Spend:
         unpriced = run.unpriced_calls > 0 if isinstance(run, Trace) else run.cost_usd is None and run.usage.known
         gaps = bool(run.gaps)
         spans = [span for span in run.spans if span.usage.known or span.cost_usd] if isinstance(run, Trace) else []
@@ -35,7 +35,7 @@ class Spend(NamedTuple):
         return cls(run.duration_ms, run.input_tokens, run.output_tokens, run.cost_usd, gaps, gaps or unpriced, shares)
 
     @classmethod
-    def of_attempt(cls, run: Attempt) -> "Spend":
+    def of_attempt(cls, run: Attempt) -> Spend:
         return cls(*(getattr(run, name) for name in cls._fields[:-1]))
 
 
@@ -90,7 +90,7 @@ class Item:
         except LookupError:
             return Spend(subject.duration_ms, tokens_missing=True, cost_missing=True), True
 
-    def prefetch(self, items: Sequence["Item"]) -> None:
+    def prefetch(self, items: Sequence[Item]) -> None:
         """Told which items of its batch will be looked at, so that they can be read together."""
 
 

@@ -136,12 +136,12 @@ class Runner:
             self._case_checks[name] = [self.scorer.check(evaluator) for evaluator in case.evaluators]
         return self._case_checks[name]
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Scored, None, None]:
+    def run(self, jobs: Iterable[Job]) -> Generator[Scored]:
         """Each attempt as it is scored and saved. A job is taken only when it can start, so `jobs` may stop early."""
         with closing(self._attempts(iter(jobs))) as batches:
             yield from self.scorer.score(batches)
 
-    def _attempts(self, jobs: Iterator[Job]) -> Generator[list[Item], None, None]:
+    def _attempts(self, jobs: Iterator[Job]) -> Generator[list[Item]]:
         room, workers = self._scoring.concurrency or DEFAULT_CONCURRENCY, Workers()
         running: list[Future[Ran]] = []
         try:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias
+from typing import Any
 
 from spanlab.evals.evaluators.bridge import SpanContext
 from spanlab.evals.evaluators.checks import Check, Finding, Findings
@@ -24,7 +24,7 @@ DEFAULT_CONCURRENCY = 8
 _SAVE_EVERY_S = 0.25
 _SAVE_EVERY_SCORES = 2000
 
-Offload: TypeAlias = Callable[[int, Item], Future[Findings]]
+type Offload = Callable[[int, Item], Future[Findings]]
 """Runs the check at an index somewhere else, such as in another process."""
 
 
@@ -88,7 +88,7 @@ class Scorer:
             if check.own is not None and not (check.uses_judge and self.scoring.skip_judges):
                 check.own.prepare()
 
-    def score(self, batches: Iterable[Sequence[Item]]) -> Generator[Scored, None, None]:
+    def score(self, batches: Iterable[Sequence[Item]]) -> Generator[Scored]:
         """Each item as it is finished. An empty batch is a chance to save. Close the generator if you stop early."""
         try:
             for batch in batches:

@@ -1,21 +1,18 @@
 """Items that are in a store, read only when a score is not in the cache, and a few at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, TypeVar
+from itertools import batched
 
 from spanlab.evals.running.items import SPANS_A_BATCH, Item
-from spanlab.model import Span, SpanKey, Trace, batched
+from spanlab.model import Span, SpanKey, Trace
 from spanlab.store import Store
 from spanlab.store.selection import Selection
-
-K = TypeVar("K")
-V = TypeVar("V", Span, Trace)
 
 _TRACES_A_BATCH = 32
 _TEXT_A_READ = 8 * 2**20
 
 
-class _ReadAhead(Generic[K, V]):
+class _ReadAhead[K, V: (Span, Trace)]:
     """Holds one read: the value that was asked for, and as many of the next as the last read says will fit."""
 
     def __init__(self, read: Callable[[list[K]], dict[K, V]]) -> None:

@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_evals import Case
 
-AnyCase: TypeAlias = Case[Any, Any, Any]
+from spanlab.model.signatures import signature_of
+
+type AnyCase = Case[Any, Any, Any]
 
 
 class Workers:
@@ -59,8 +61,8 @@ class Task:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         try:
-            parameters = dict(inspect.signature(function).parameters)
-        except (TypeError, ValueError):  # Some built-in functions have no signature.
+            parameters = dict(signature_of(function).parameters)
+        except TypeError, ValueError:  # Some built-in functions have no signature.
             parameters = {"inputs": inspect.Parameter("inputs", inspect.Parameter.POSITIONAL_ONLY)}
         self._wants_case = parameters.pop("case", None) is not None
         self._parameters = parameters

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from spanlab.evals.suites.suite import Suite
 
 
-def tests_without_case(module: ModuleType, suites: Sequence["Suite"]) -> Iterator[str]:
+def tests_without_case(module: ModuleType, suites: Sequence[Suite]) -> Iterator[str]:
     """What pytest would collect here, other than cases, tasks and evaluators. `__test__ = False` opts out."""
     used = {getattr(suite.task, "__name__", None) for suite in suites}
     for suite in suites:

@@ -34,7 +34,7 @@ class SuiteSource:
     metrics_path: Path | None = None
 
     @classmethod
-    def configured(cls, path: Path | None = None, metrics_path: Path | None = None) -> "SuiteSource":
+    def configured(cls, path: Path | None = None, metrics_path: Path | None = None) -> SuiteSource:
         """The configuration fills in what was not given. With none in the project, evals/ is here or in its root."""
         config = load_config()
         if path is None:
@@ -64,7 +64,7 @@ class SuiteSource:
 @dataclass(frozen=True, slots=True)
 class Loaded:
     source: SuiteSource
-    suites: Sequence["Suite"]
+    suites: Sequence[Suite]
     metrics: dict[str, Any] = field(default_factory=dict)
     """What the files in the metrics folder define, by name."""
     unrun: tuple[str, ...] = ()
@@ -186,7 +186,7 @@ def _as_import_error(what: str) -> Iterator[None]:
     """`sys.exit(0)` in a suite file is a failure too."""
     try:
         yield
-    except (KeyboardInterrupt, _ImportFailed):
+    except KeyboardInterrupt, _ImportFailed:
         raise
     except BaseException as error:
         frames = [one for one in traceback.extract_tb(error.__traceback__) if one.filename == what]
@@ -204,7 +204,7 @@ def _public(file: Path, source: SuiteSource) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in vars(module).items() if not name.startswith("_")]
 
 
-def _distinct(made: Sequence["Suite"]) -> list["Suite"]:
+def _distinct(made: Sequence[Suite]) -> list[Suite]:
     """A suite file that another imports under its plain name runs twice, and each copy may have been given cases."""
     by_name: dict[str, Suite] = {}
     for suite in made:

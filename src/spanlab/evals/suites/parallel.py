@@ -39,10 +39,7 @@ def processes(count: int, source: SuiteSource, store: Store) -> Iterator[Callabl
             "An evaluator's process died. The scores so far are saved; run without --parallel."
         ) from None
     finally:
-        # A heavy evaluator would hold up Ctrl-C, and the pool has no public way to end it before Python 3.14.
-        for worker in list(pool._processes.values()):
-            worker.terminate()
-        pool.shutdown(cancel_futures=True)
+        pool.terminate_workers()  # a heavy evaluator would hold up Ctrl-C
 
 
 def _check(source: SuiteSource, location: str, suite: str, index: int, subject: Span | Trace) -> Findings:

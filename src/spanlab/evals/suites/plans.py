@@ -41,9 +41,9 @@ class _Calls:
         try:
             if check.own is not None and (estimate := check.own.estimate(ctx)):
                 calls, cost = estimate.calls, estimate.cost_usd
-        except (Skip, AssertionError):  # There is no output to judge.
+        except Skip, AssertionError:  # There is no output to judge.
             return
-        except (ConfigError, LookupError):
+        except ConfigError, LookupError:
             pass
         self.count += calls * times
         self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost * times
@@ -79,7 +79,7 @@ class StoredPlan:
             return min(self.source.count_traces(self.selection), self.limit or sys.maxsize)
         return sum(1 for _ in self.source.stamps(self.selection, limit=self.limit))
 
-    def run(self) -> Generator[Scored, None, None]:
+    def run(self) -> Generator[Scored]:
         return self.scorer.score(self._batches())
 
     def forecast(self) -> Forecast:
@@ -141,7 +141,7 @@ class TaskPlan:
     def size(self) -> int:
         return sum(repeats for _, _, repeats in self._cases)
 
-    def run(self) -> Generator[Scored, None, None]:
+    def run(self) -> Generator[Scored]:
         return self._runner.run(Job(self._variant, c, name, i) for name, c, n in self._cases for i in range(n))
 
     def forecast(self) -> Forecast:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected, EvaluatorContext, FunctionEvaluator
@@ -18,11 +18,10 @@ from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.judging.judge import Judge
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.model import UsageError
+from spanlab.model.signatures import signature_of
 from spanlab.store.selection import Selection, When, Words, words
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-collected: ContextVar[list["Suite"]] = ContextVar("collected")
+collected: ContextVar[list[Suite]] = ContextVar("collected")
 """While suite files are being loaded, every Suite that is made, whether or not it is given a variable."""
 
 
@@ -108,7 +107,7 @@ class Suite:
         )
 
 
-def case(
+def case[F: Callable[..., Any]](
     suite: Suite,
     *,
     input: Any = None,
@@ -132,7 +131,7 @@ def case(
         _check_repeats(title, suite.repeat if repeat is None else repeat, require)
         judges = [Judge(one, name="criteria") if isinstance(one, str) else one for one in _as_list(criteria)]
         checks = [*judges, *_as_list(evaluators)]
-        sees_expected = not {"expected", "ctx"}.isdisjoint(inspect.signature(function).parameters)
+        sees_expected = not {"expected", "ctx"}.isdisjoint(signature_of(function).parameters)
         if expected is not None and not (sees_expected or checks or suite.evaluators):
             checks.append(EqualsExpected())
         assertions = _assertions(function)
@@ -158,7 +157,7 @@ _BY_NAME: dict[str, Callable[[EvaluatorContext], Any]] = {
 
 
 def _assertions(function: Callable[..., Any]) -> Callable[[EvaluatorContext], Any]:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     wanted = [one.name for one in parameters if one.name in _BY_NAME or one.default is one.empty]
     if len(others := [name for name in wanted if name not in _BY_NAME]) > 1:
         known = ", ".join(_BY_NAME)

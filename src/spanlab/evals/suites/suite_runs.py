@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeAlias
 
 from spanlab.config import load_config
 from spanlab.evals.results.gates import Gates
@@ -24,7 +23,7 @@ from spanlab.store import Store, open_store
 from spanlab.store.importing import import_sources
 from spanlab.store.selection import Selection, words
 
-Watch: TypeAlias = Callable[[Plan, Iterator[Scored]], Generator[Scored, None, None]]
+type Watch = Callable[[Plan, Iterator[Scored]], Generator[Scored]]
 """Passes a plan's results on, as a progress bar does."""
 
 

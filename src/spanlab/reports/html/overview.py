@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import TypeAlias
 
 from spanlab.model import iso_time
 from spanlab.reports.html.charts import Chart, Series, Slot
@@ -18,7 +17,7 @@ from spanlab.store import Group, Metrics, Selection, Store
 from spanlab.store.rows import NANO, Row
 from spanlab.store.selection import moment_ns
 
-Linker: TypeAlias = Callable[[str, str], str | None]
+type Linker = Callable[[str, str], str | None]
 """Given a period's start and end, the address of its traces."""
 
 SAMPLE = 5000
@@ -39,7 +38,7 @@ class Timeline:
     link: Linker
 
     @classmethod
-    def covering(cls, first_ns: int, last_ns: int, shortest: int, link: Linker) -> "Timeline":
+    def covering(cls, first_ns: int, last_ns: int, shortest: int, link: Linker) -> Timeline:
         needed = max((last_ns - first_ns) / NANO / _MOST_PERIODS, shortest)
         step = NANO * next((seconds for seconds in _SECONDS if seconds >= needed), math.ceil(needed / _DAY) * _DAY)
         first = max(min(first_ns // step, last_ns // step - _FEWEST_PERIODS + 1), 0)
@@ -71,7 +70,7 @@ class Overview:
     charts: Sequence[Chart] = ()
 
     @classmethod
-    def of(cls, store: Store, selection: Selection, link: Linker = lambda _start, _end: None) -> "Overview":
+    def of(cls, store: Store, selection: Selection, link: Linker = lambda _start, _end: None) -> Overview:
         totals = store.metrics(selection, by="kind")
         if not (rows := store.sample_rows(selection, SAMPLE)):
             return cls(totals)

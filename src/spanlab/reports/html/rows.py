@@ -24,7 +24,7 @@ class SpanRow(NamedTuple):
     cost_usd: float | None
 
     @classmethod
-    def of(cls, span: Span) -> "SpanRow":
+    def of(cls, span: Span) -> SpanRow:
         what = span.trace_id, span.span_id, span.kind, span.name, span.step, hint(span, 160), span.model, span.status
         return cls(*what, span.raw.start_ns, span.duration_ms, span.usage, span.cost_usd)
 
@@ -44,7 +44,7 @@ class Turn(NamedTuple):
     tool_calls: Sequence[SpanRow]
 
     @classmethod
-    def of(cls, trace: Trace) -> "Turn":
+    def of(cls, trace: Trace) -> Turn:
         head = trace.trace_id, trace.name, trace.status, trace.start_ns, trace.duration_ms, trace.cost_usd
         return cls(*head, trace.input, trace.output, trace.error, list(map(SpanRow.of, trace.tool_calls)))
 

@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from spanlab.model import Attempt, Json, Score, Trace
 from spanlab.model.report import RunReport
 from spanlab.reports.html.rendering import Site, render
 from spanlab.reports.html.traces import carried
 
-Subject: TypeAlias = tuple[str | None, str | None]
+type Subject = tuple[str | None, str | None]
 """What a score is about: a trace's id, and a span's id or None for the whole trace."""
-Said: TypeAlias = tuple[Json, Json]
+type Said = tuple[Json, Json]
 """An input and an output. Only these are kept of a trace, whose prompts may be large."""
 
 

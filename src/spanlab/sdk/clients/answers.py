@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from spanlab.wire import Answer, Api, Request
 
@@ -18,7 +18,7 @@ class Asked:
     request: Request
 
 
-Answerer: TypeAlias = Callable[[Asked], Answer | None]
+type Answerer = Callable[[Asked], Answer | None]
 """None lets the request through to the provider."""
 
 answerers: list[Answerer] = []

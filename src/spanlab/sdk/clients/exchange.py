@@ -19,7 +19,7 @@ _AWS_STREAM = "/invoke-with-response-stream"
 _CLOUD_PATHS = ("/invoke", _AWS_STREAM, ":rawPredict", ":streamRawPredict")
 """Where Anthropic's Bedrock and Vertex clients send a Messages call."""
 
-current: ContextVar["Exchange | None"] = ContextVar("spanlab-exchange", default=None)
+current: ContextVar[Exchange | None] = ContextVar("spanlab-exchange", default=None)
 
 
 class Exchange:

@@ -8,7 +8,7 @@ import inspect
 import re
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import urlsplit
 
 from wrapt import register_post_import_hook
@@ -19,7 +19,7 @@ from spanlab.sdk.clients.exchange import current
 from spanlab.sdk.clients.patching import patch_method
 from spanlab.wire import Request
 
-_Reader: TypeAlias = Callable[..., tuple[str, object, object]]
+type _Reader = Callable[..., tuple[str, object, object]]
 """From the arguments of a library's method to the HTTP method, the URL and the body."""
 
 # Azure, Google and AWS name the model in the path.

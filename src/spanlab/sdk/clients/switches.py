@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from opentelemetry.trace import TracerProvider
 from wrapt import register_post_import_hook
@@ -15,8 +15,6 @@ from spanlab.sdk.clients import patching, stock
 from spanlab.sdk.clients.answers import Answerer, answerers
 from spanlab.sdk.clients.call import Harmlessly
 from spanlab.sdk.clients.others import watch_http_libraries
-
-Client = TypeVar("Client")
 
 
 @dataclass(slots=True)
@@ -55,12 +53,12 @@ def enable_clients() -> None:
         register_post_import_hook(patching.patch_package, package)
 
 
-def wrap(client: Client) -> Client:
+def wrap[Client](client: Client) -> Client:
     """Traces this OpenAI client, sync or async, and the copies that `with_options()` makes of it. Returns it."""
     return _wrap(client, "openai", "wrap() takes an OpenAI client; for an Anthropic one use wrap_anthropic()")
 
 
-def wrap_anthropic(client: Client) -> Client:
+def wrap_anthropic[Client](client: Client) -> Client:
     """Traces this Anthropic client, sync or async, and the copies that `with_options()` makes of it. Returns it."""
     return _wrap(client, "anthropic", "wrap_anthropic() takes an Anthropic client; for an OpenAI one use wrap()")
 
@@ -86,7 +84,7 @@ def _follow_with_stock(_module: object = None) -> None:
             _stock.ours |= stock.turn_on_stock(_stock.provider)
 
 
-def _wrap(client: Client, package: str, advice: str) -> Client:
+def _wrap[Client](client: Client, package: str, advice: str) -> Client:
     base = getattr(sys.modules.get(f"{package}._base_client"), "BaseClient", ())
     if not isinstance(client, base):
         raise UsageError(f"{advice}. It was given {type(client).__name__}.")

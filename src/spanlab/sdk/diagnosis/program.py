@@ -82,7 +82,7 @@ def _sampling(provider: Any) -> Iterator[Finding]:
         yield Finding("sampler", "problem", "TRACEPARENT ends in -00, not sampled, and the program's sampler obeys it.")
 
 
-def _destinations() -> tuple[list["Lane"], list[object]]:
+def _destinations() -> tuple[list[Lane], list[object]]:
     """The exporters behind spanlab's processor, and those behind the program's own."""
     from spanlab.sdk.delivery.processor import ExportProcessor
     from spanlab.sdk.observer import OBSERVER

@@ -14,7 +14,7 @@ from opentelemetry.context import create_key, get_value, set_value
 from spanlab.model import attributes as names
 from spanlab.sdk.provider import current_provider
 from spanlab.sdk.scope import Tags
-from spanlab.sdk.steps.decorators import Decorator, F, decorator
+from spanlab.sdk.steps.decorators import Decorator, decorator
 from spanlab.sdk.steps.step import Parameters, Step
 from spanlab.sdk.steps.wrapping import Call, traced
 
@@ -26,7 +26,9 @@ _agent_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 @overload
-def agent(target: F, /, *, name: str | None = None, id: str | None = None, tags: Tags = ()) -> F: ...
+def agent[F: Callable[..., Any]](
+    target: F, /, *, name: str | None = None, id: str | None = None, tags: Tags = ()
+) -> F: ...
 @overload
 def agent(
     target: str | None = None, /, *, name: str | None = None, id: str | None = None, tags: Tags = ()

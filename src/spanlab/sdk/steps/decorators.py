@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Protocol, overload
 
 from spanlab.model import UsageError
 from spanlab.sdk.answers import current_answerer, marked_tools, stand_in
@@ -12,13 +12,11 @@ from spanlab.sdk.steps.model_step import ModelStep, default_model
 from spanlab.sdk.steps.step import Parameters, Step
 from spanlab.sdk.steps.wrapping import Call, traced
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _MEMORY_OPERATIONS = {"read": "search_memory", "write": "upsert_memory"}
 
 
 class Decorator(Protocol):
-    def __call__(self, target: F, /) -> F: ...
+    def __call__[F: Callable[..., Any]](self, target: F, /) -> F: ...
 
 
 def decorator(target: Any, name: str | None, decorate: Callable[[Any, str], Any]) -> Any:
@@ -53,7 +51,7 @@ def _marked(function: Any, step: Step) -> Any:
 
 
 @overload
-def operation(target: F, /, *, name: str | None = None, tags: Tags = ()) -> F: ...
+def operation[F: Callable[..., Any]](target: F, /, *, name: str | None = None, tags: Tags = ()) -> F: ...
 @overload
 def operation(target: str | None = None, /, *, name: str | None = None, tags: Tags = ()) -> Decorator: ...
 def operation(target: Any = None, /, *, name: str | None = None, tags: Tags = ()) -> Any:
@@ -62,7 +60,7 @@ def operation(target: Any = None, /, *, name: str | None = None, tags: Tags = ()
 
 
 @overload
-def tool(target: F, /, *, name: str | None = None, tags: Tags = ()) -> F: ...
+def tool[F: Callable[..., Any]](target: F, /, *, name: str | None = None, tags: Tags = ()) -> F: ...
 @overload
 def tool(target: str | None = None, /, *, name: str | None = None, tags: Tags = ()) -> Decorator: ...
 def tool(target: Any = None, /, *, name: str | None = None, tags: Tags = ()) -> Any:
@@ -71,7 +69,7 @@ def tool(target: Any = None, /, *, name: str | None = None, tags: Tags = ()) -> 
 
 
 @overload
-def llm(
+def llm[F: Callable[..., Any]](
     target: F, /, *, name: str | None = None, tags: Tags = (), model: str | None = None, provider: str | None = None
 ) -> F: ...
 @overload
@@ -102,7 +100,7 @@ def llm(
 
 
 @overload
-def memory(access: F, /) -> F: ...
+def memory[F: Callable[..., Any]](access: F, /) -> F: ...
 @overload
 def memory(access: str = "read", /, *, name: str | None = None, tags: Tags = ()) -> Decorator: ...
 def memory(access: Any = "read", /, *, name: str | None = None, tags: Tags = ()) -> Any:

@@ -1,6 +1,5 @@
 """What `@llm` records: a function's arguments and result, read as a model call."""
 
-import inspect
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from opentelemetry.trace import Span
 
 from spanlab.model import Json, Message, Text, as_text
 from spanlab.model import attributes as names
+from spanlab.model.signatures import signature_of
 from spanlab.sdk.scope import Tags, current_scope, with_scope
 from spanlab.sdk.serialising import to_json
 from spanlab.sdk.spans import content
@@ -30,7 +30,7 @@ _REPLIES_KEPT = 10_000
 
 def default_model(function: Callable[..., Any]) -> str | None:
     with suppress(KeyError, TypeError, ValueError):
-        default = inspect.signature(function).parameters["model"].default
+        default = signature_of(function).parameters["model"].default
         return default if isinstance(default, str) else None
     return None
 

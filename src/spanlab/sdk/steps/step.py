@@ -1,6 +1,5 @@
 """What a decorated function or a `trace()` block records: its name, its kind, its arguments and its result."""
 
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from opentelemetry.trace import Span, SpanKind, set_span_in_context
 
 from spanlab.model import Kind
 from spanlab.model import attributes as names
+from spanlab.model.signatures import signature_of
 from spanlab.sdk.scope import Tags, as_tags
 from spanlab.sdk.spans import content, start_span
 
@@ -72,8 +72,8 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError, NameError):
+            parameters = list(signature_of(function).parameters.values())
+        except TypeError, ValueError:
             parameters = []
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN
@@ -11,8 +11,6 @@ from opentelemetry.trace import INVALID_SPAN
 from spanlab.sdk.provider import current_tracer
 from spanlab.sdk.scope import Entries, TagBlock, Tags, as_tags, current_scope, with_scope
 from spanlab.sdk.steps.wrapping import Call, traced
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Tagging:
@@ -26,7 +24,7 @@ class Tagging:
     def __exit__(self, *_: object) -> None:
         self._entries.leave().end()
 
-    def __call__(self, function: Function) -> Function:
+    def __call__[Function: Callable[..., Any]](self, function: Function) -> Function:
         return cast("Function", traced(function, lambda *_: _TaggedCall(function, *self._open())))
 
     def _open(self) -> tuple[TagBlock, Context]:

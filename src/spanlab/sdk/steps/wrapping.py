@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from types import CoroutineType, TracebackType
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 from opentelemetry.context import Context, attach, get_current
@@ -70,7 +70,7 @@ class Call:
         return "".join(items) if streams_text else items
 
 
-Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+type Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 """Starts a call's span, or gives None when the call is not traced."""
 
 

@@ -1,7 +1,7 @@
 """The JSON API. Its records are those of the commands' `--format json`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from orjson import Fragment
 from starlette.responses import Response
@@ -16,8 +16,6 @@ from spanlab.server.dashboard import reading
 from spanlab.server.dashboard.answers import json_answer
 from spanlab.server.dashboard.query import MOST_ROWS, SCORE_FILTERS, Listing, Query
 from spanlab.store import Conversation, Store
-
-T = TypeVar("T")
 
 
 def traces(store: Store, query: Query) -> Response:
@@ -72,7 +70,7 @@ def triage(store: Store, query: Query) -> Response:
     return json_answer(reading.triage(store, query))
 
 
-def _listed(name: str, listing: Listing[T], record: Callable[[T], Json]) -> Response:
+def _listed[T](name: str, listing: Listing[T], record: Callable[[T], Json]) -> Response:
     return json_answer({name: list(map(record, listing.rows)), "next": listing.next})
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import urlencode
 
 from spanlab.model import UsageError
 from spanlab.store import Selection
-
-T = TypeVar("T")
 
 MOST_ROWS = 1000
 SCORE_FILTERS = ("run_id", "name", "source", "trace_id", "span_id")
@@ -21,7 +19,7 @@ _API_PARAMETERS = frozenset(
 
 
 @dataclass(frozen=True, slots=True)
-class Listing(Generic[T]):
+class Listing[T]:
     """One page of a list, with the addresses of its neighbours."""
 
     rows: Sequence[T]
@@ -83,7 +81,7 @@ class Query:
         """Another page, with the same filters."""
         return _address(path, {**self.filters, **changes})
 
-    def page(self, read: Callable[[int, int], Sequence[T]], default: int = 50) -> Listing[T]:
+    def page[T](self, read: Callable[[int, int], Sequence[T]], default: int = 50) -> Listing[T]:
         """`read` takes a limit and an offset. Asking for one row more shows whether a page follows, with no count."""
         limit, offset = self.number("limit", default, 1, MOST_ROWS), self.number("offset", 0, 0, 10**12)
         rows = read(limit + 1, offset)

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from spanlab.analysis.triage import Triage
 from spanlab.analysis.triage import triage as run_triage
 from spanlab.model import NotFoundError, Run, Span, TraceSummary
 from spanlab.server.dashboard.query import Listing, Query
 from spanlab.store import Conversation, Store
-
-T = TypeVar("T")
 
 _TRIAGED, _MOST_TRIAGED = 500, 20_000
 _KEY = re.compile("[0-9a-f]{32} [0-9a-f]{16}")
@@ -22,7 +19,7 @@ def traces(store: Store, query: Query) -> Listing[TraceSummary]:
     )
 
 
-def spans(store: Store, query: Query, row: Callable[[Span], T]) -> Listing[T]:
+def spans[T](store: Store, query: Query, row: Callable[[Span], T]) -> Listing[T]:
     """Only each span's row is kept, since a page of spans may hold gigabytes of images."""
     return query.page(
         lambda n, offset: list(map(row, store.iter_spans(query.selection, limit=n, offset=offset, order=query.order)))

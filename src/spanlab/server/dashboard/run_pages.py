@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import batched, chain, islice
 
 from pydantic import TypeAdapter
 from starlette.responses import Response
 
 from spanlab.analysis.moves import Moves
 from spanlab.evals.calibration.measuring import with_corrections
-from spanlab.model import Run, Score, SpanlabError, batched
+from spanlab.model import Run, Score, SpanlabError
 from spanlab.model.comparison import Comparison, scored_run
 from spanlab.model.report import MetricReport, RunReport
 from spanlab.reports.html.charts import Chart, Series, Slot

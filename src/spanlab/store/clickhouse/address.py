@@ -31,7 +31,7 @@ class Address:
         return f"clickhouse{'s' * self.secure}://{self.host}:{self.port}/{self.database}"
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> Address:
         """No message quotes the URL: in one that is malformed, any part may be the password."""
         try:
             parts = urlsplit(url)

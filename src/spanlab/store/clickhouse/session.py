@@ -4,13 +4,13 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from spanlab.model import ConfigError, StoreError
 from spanlab.store.clickhouse.address import Address
 
-Values: TypeAlias = tuple[Any, ...]
-Answer: TypeAlias = Callable[[], list[Values]]
+type Values = tuple[Any, ...]
+type Answer = Callable[[], list[Values]]
 """Waits for a query's rows. Call it once."""
 
 SETTINGS = {

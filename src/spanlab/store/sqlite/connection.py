@@ -118,7 +118,7 @@ def _use_wal(db: sqlite3.Connection) -> None:
             time.sleep(random.SystemRandom().uniform(0.005, 0.05))
 
 
-_CONNECTIONS: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+_CONNECTIONS: weakref.WeakSet[Connection] = weakref.WeakSet()
 _CREATING = threading.Lock()
 _held = threading.local()
 

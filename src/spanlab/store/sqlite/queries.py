@@ -134,7 +134,7 @@ def trace_filter(selection: Selection, floor: int = 0) -> Where:
     return _all_of(parts)
 
 
-def page_ids(db: sqlite3.Connection, selection: Selection, page: Page, *, traces: bool = False) -> "array[int]":
+def page_ids(db: sqlite3.Connection, selection: Selection, page: Page, *, traces: bool = False) -> array[int]:
     """The row numbers in order: eight bytes a row, so that even a very long list holds no transaction open."""
     table, alias, orders = ("trace_rows", "t", _TRACE_ORDER) if traces else ("span_rows", "s", _SPAN_ORDER)
     if page.column == "trace":
@@ -163,7 +163,7 @@ def page_ids(db: sqlite3.Connection, selection: Selection, page: Page, *, traces
     return array("q", (id_ for id_, _ in run(0)))
 
 
-def sample_ids(db: sqlite3.Connection, selection: Selection, one_in: int, older_than: int | None) -> "array[int]":
+def sample_ids(db: sqlite3.Connection, selection: Selection, one_in: int, older_than: int | None) -> array[int]:
     """One row number from each stretch of `one_in`, where it matches. Only those rows are read."""
     where = span_filter(selection)
     # Scrambled, since every tenth span of ten-span traces would be the same step each time.

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import iadd
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -51,7 +51,7 @@ ROW = "s.id, t.trace_id, s.span_id, s.parent_id, s.start_ns, s.duration_ns, " + 
     "(SELECT name FROM sources WHERE id = s.source)" if name == "source" else f"s.{name}" for name in DERIVED + COUNTED
 )
 
-Values: TypeAlias = tuple[Any, ...]
+type Values = tuple[Any, ...]
 # sqlite3 looks for an adapter for each None, bool or bytes that it binds, which doubles the time of an insert.
 # It binds floats and bytearrays directly, and SQLite stores NaN as NULL.
 NULL = float("nan")
@@ -174,7 +174,7 @@ class Packed(NamedTuple):
     lines: dict[int, bytes]
 
     @classmethod
-    def read(cls, db: sqlite3.Connection, found: Iterable[Values]) -> "Packed":
+    def read(cls, db: sqlite3.Connection, found: Iterable[Values]) -> Packed:
         rows = [(values[0], to_row(values)) for values in found]
         logs = log_ids(db, [row.key for _, row in rows])
         return cls(rows, logs, read_lines(db, [*(record_id for record_id, _ in rows), *logs]))
