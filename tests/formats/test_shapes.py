@@ -99,6 +99,13 @@ def test_flat_spans_keep_their_family_whatever_their_ids_are():
     assert (child.attributes, child.status, child.status_message) == ({"shop": "tea"}, 2, "declined")
 
 
+def test_ids_that_pandas_made_floats_are_the_same_ids_unless_digits_are_lost():
+    problems, span = [], {"name": "a", "trace_id": 7}
+    written = span | {"span_id": 1}, span | {"span_id": 2, "parent_id": 1.0}, span | {"span_id": 3, "parent_id": 1e17}
+    parent, child = read(lines(*written), problems).spans
+    assert (child.parent_id, problems) == (parent.span_id, [(3, "an id is not text or an exact whole number")])
+
+
 @pytest.mark.parametrize(
     "written",
     [1800000000.25, "1800000000250", 1800000000250000, 1800000000250000000, "2027-01-15T09:00:00.250+01:00"],
@@ -141,6 +148,13 @@ def test_a_row_of_messages_that_ends_with_the_assistant_has_its_reply():
     whole, continued = map(read_span, read(lines({"messages": said}, {"messages": said, "output": "."})).spans)
     assert (whole.input, whole.output, len(whole.messages)) == ("2+2?", "4", 1)
     assert (continued.output, len(continued.messages)) == (".", 2)
+
+
+def test_a_row_loses_neither_its_messages_nor_its_question():
+    row = {"messages": [{"role": "user", "content": "Context: sums. 2+2?"}], "question": "2+2?", "output": "4"}
+    call, step = map(read_span, read(lines(row, row | {"kind": "agent"})).spans)
+    assert (call.input, step.input) == ("Context: sums. 2+2?", row["messages"])
+    assert call.raw.attributes["question"] == step.raw.attributes["question"] == "2+2?"
 
 
 def test_an_error_field_that_says_no_is_no_failure():

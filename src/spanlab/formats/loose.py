@@ -51,10 +51,13 @@ def any_id(value: Json, digits: int) -> str | None:
     """Hex, a UUID or base64 as the id that it spells. Another name gives an id of its own, so references still hold."""
     if value is None or value == "":
         return None
+    # pandas writes a column of numbers that has gaps, as the parents' ids do, as floats. Large ones have lost digits.
+    if type(value) is float and value.is_integer() and value < 2**53:
+        value = int(value)
     if type(value) is int and 0 <= value < 16**digits:
         return f"{value:0{digits}x}" if value else None
     if type(value) is not str:
-        raise FormatError("an id is not a string")
+        raise FormatError("an id is not text or an exact whole number")
     for spelled in (value.removeprefix("0x").replace("-", ""), value):
         if len(spelled) == digits or spelled.endswith("="):
             try:

@@ -27,14 +27,16 @@ def read_row(given: dict[str, Json], defaults: flat.Defaults, intake: Intake) ->
     values.check_nesting(given, levels_above=1)
     fields = Fields(given)
     name, kind = as_text(fields.take("name")), as_text(given.get("kind")).lower()
-    messages, prompt, output = fields.take("messages"), fields.take(*_PROMPTS), fields.take(*_OUTPUTS)
+    messages, output = fields.take("messages"), fields.take(*_OUTPUTS)
+    # Beside messages, a prompt is left to become an attribute.
+    prompt = messages or fields.take(*_PROMPTS)
     attributes: dict[str, Any] = {}
     if kind in KINDS and kind != "llm":
         attributes = {names.KIND: kind, names.INPUT: _json(prompt), names.OUTPUT: _json(output)}
-    elif messages or prompt is not None or output is not None:
+    elif prompt is not None or output is not None:
         if output is None and _ends_with_reply(messages):
-            messages, output = messages[:-1], messages[-1]
-        attributes = _call(fields, messages or prompt, output)
+            prompt, output = messages[:-1], messages[-1]
+        attributes = _call(fields, prompt, output)
         name = name or f"chat {attributes.get(names.REQUEST_MODEL, '')}".strip()
     return flat.span_of(given, fields, name or "row", attributes, defaults, intake)
 
