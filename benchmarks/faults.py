@@ -7,5 +7,6 @@ if __name__ == "__main__":
     with scratch() as (folder, _):
         outcome = kill_writers(folder / "spans.db", writers=8, kills=100)
     print(f"{outcome}\n{outcome.acknowledged * SPANS_A_BATCH:,} spans were acknowledged.")
-    sound = not (outcome.lost or outcome.torn or outcome.errors) and outcome.integrity == "ok" and outcome.totals_agree
-    raise SystemExit(not sound)
+    harmed = outcome.lost or outcome.torn or outcome.errors or outcome.integrity != "ok" or not outcome.totals_agree
+    # A reader that died on opening the store has seen no error.
+    raise SystemExit(bool(harmed) or not outcome.reads)

@@ -93,6 +93,8 @@ def file_seeds():
     console |= {"kind": "SpanKind.CLIENT", "start_time": "2027-01-01T00:00:00Z", "end_time": "2027-01-01T00:00:01Z"}
     console |= {"status": {"status_code": "ERROR"}, "attributes": {"a": [1]}, "resource": {"attributes": {"b": 1}}}
     console |= {"events": [{"name": "e", "timestamp": "2027-01-01T00:00:00Z", "attributes": {}}], "links": []}
+    console |= {"parent_id": None}
+    log = {"body": {"a": 1}, "severity_number": 9, "observed_timestamp": console["end_time"], **console["context"]}
     row = {"messages": [{"role": "user", "content": "Hi"}], "output": "Hello", "model": "gpt-4o", "cost_usd": 0.1}
     return [
         *otlp_seeds(),
@@ -103,6 +105,7 @@ def file_seeds():
         {"batches": json.loads(otlp_seeds()[0])["resourceSpans"]},
         {"data": [{"spans": [jaeger], "processes": {"p": {"serviceName": "s", "tags": tags}}}]},
         console,
+        log | {"attributes": {"a": 1}, "resource": console["resource"], "event_name": "gen_ai.choice"},
         f"starting {{\n{json.dumps(console, indent=4)}\ndone\n",
         {"name": "n", "span_id": "a", "parent_id": "b", "start": 1.5, "duration_ms": 2, "attributes": {"a": 1}},
         row | {"ts": "2027-01-01", "latency_ms": 5, "usage": {"prompt_tokens": 1, "completion_tokens": 2}},

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from tests.faults import programs
 from tests.faults.stores import contents
-from tests.faults.texts import keys_in
+from tests.faults.texts import HOSTILE, keys_in
 from tests.faults.tour import Tour
 from tests.support.pages import Parsed
 
@@ -44,17 +44,7 @@ def formulas(_):
 
 
 def junit_elements(_):
-    known = {
-        "testsuites",
-        "testsuite",
-        "testcase",
-        "failure",
-        "error",
-        "skipped",
-        "system-out",
-        "properties",
-        "property",
-    }
+    known = {"testsuites", "testsuite", "testcase", "failure", "error", "skipped"}
     return {name: {each.tag for each in ElementTree.fromstring(text).iter()} - known for name, text in written("xml")}
 
 
@@ -75,12 +65,16 @@ def html_elements(tour):
 
 
 def python_statements(_):
-    trees = {name: ast.walk(ast.parse(text)) for name, text in written("py")}
+    trees = {name: list(ast.walk(ast.parse(text))) for name, text in written("py")}
+    assert all(any(getattr(node, "value", "") == HOSTILE for node in nodes) for nodes in trees.values())
     return {name: [node for node in nodes if getattr(node, "id", "") == "planted"] for name, nodes in trees.items()}
 
 
 def text_after_clearing(_):
+    store = Path(".spanlab/spans.db")
+    before = store.stat().st_size
     assert programs.in_this_process("clear", "--all", "--yes").code == 0
+    assert store.stat().st_size < before / 2
     return {name: data.count(b"planted") for name, data in contents(".spanlab").items()}
 
 

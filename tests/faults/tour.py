@@ -169,8 +169,9 @@ class Tour:
                     links = pages.Parsed(answer.text).values("href", "a")
                     known = {link.partition("?")[0] for link in waiting}
                     found = {link.partition("?")[0]: link for link in links if link.startswith("/")}
-                    waiting += [link for path, link in found.items() if path not in known and "/spans/" not in path][
-                        :12
-                    ]
+                    new = [link for path, link in found.items() if path not in known and "/spans/" not in path]
+                    waiting += new[:12]
                 self.pages[address] = answer
+            for path in "/traces", "/spans", "/api/spans":
+                self.pages[f"a search of {path}"] = web.get(path, params={"search": HOSTILE}).raise_for_status()
         self.said["serve"] = serve.messages
