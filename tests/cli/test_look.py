@@ -88,7 +88,7 @@ def test_users_text_stays_text(cli):
         ("spans --store clickhouse://u:sec/ret@h/db", 3, "percent-encoded"),
         ("spans --config none.toml", 3, "does not exist"),
         ("spans --name nobody", 0, "Nothing matches among the 4 spans"),
-        ("traces --store other.db", 0, "Try `spanlab run -- python app.py`"),
+        ("traces --store other.db", 0, "other.db does not exist"),
     ],
 )
 def test_one_helpful_line(cli, store, words, code, message):
@@ -134,9 +134,9 @@ TREE = f"""\
 Trace {trace_id("t")}  2027-01-01 00:00:00 UTC
 ok · 1.00 s · 1 model call · 1 tool call · 10 → 5 tokens · $0.000005
 
-{span_id("run")[:8]}  invoke_agent run        agent      ━━━━━━━━━━━━━━━━━━━━━━━━━    1.00 s
-{span_id("a")[:8]}  ├─ chat gpt-4o-mini     llm        ━━                           100 ms  10 → 5  $0.000005
-{span_id("refund")[:8]}  └─ execute_tool refund  tool                   ━━━━━━           250 ms
+{span_id("run")[:8]}  invoke_agent run        agent  ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━    1.00 s
+{span_id("a")[:8]}  ├─ chat gpt-4o-mini     llm    ━━━                               100 ms  10 → 5  $0.000005
+{span_id("refund")[:8]}  └─ execute_tool refund  tool                 ━━━━━━━             250 ms
                error: Bank is down
 
 Input   Refund order 7
@@ -144,21 +144,28 @@ Output  Trying
 """
 
 
-def test_a_narrow_terminal_keeps_names_readable(cli, monkeypatch):
+def test_a_narrow_terminal_keeps_names_whole(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    made = [agent("bot"), llm("ask", parent="bot"), tool("look_up_order", {"order": 7}, "Sent", parent="bot", at=9)]
+    name = "update_reservation_baggage_allowance"
     with open_store() as store:
-        store.add(Batch(made))
-    shown = [cli(*words).stdout for words in (["trace", trace_id("t")], ["spans"], ["traces"])]
+        store.add(Batch([agent("bot"), llm("ask", parent="bot"), tool(name, {"order": 7}, "Sent", parent="bot", at=9)]))
+    commands = ["trace", trace_id("t")], ["spans"], ["metrics", "--by=step"], ["traces"]
+    shown = [cli(*words).stdout for words in commands]
     assert max(len(line) for text in shown for line in text.splitlines()) <= 80
-    assert "└─ look_up_order " in shown[0]
+    assert [f"{name} " in text for text in shown[:3]] == [True] * 3
     assert "├─ gpt-4o-mini " in shown[0]
-    assert "invoke_agent bot" in shown[1]
-    assert shown[2].split("\n")[0].split() == ["Trace", "Name", "Status", "Time", "Cost", "Input"]
+    assert shown[3].split("\n")[0].split() == ["Trace", "Name", "Status", "Time", "Cost", "Input"]
 
 
-def test_metrics_says_how_many_spans_are_a_judges(cli):
+def test_a_late_row_of_a_long_list_is_not_cut(cli):
     with open_store() as store:
-        store.add(Batch([llm("own"), llm("verdict", trace="judge", attributes={"spanlab.judge": True})]))
+        store.add(Batch([agent("a_long_and_early_name"), *(tool("t", id=str(n), at=n + 1) for n in range(200))]))
+    assert " agent  invoke_agent a_long_and_early_name " in cli("spans", "-l", "0").stdout.splitlines()[-1]
+
+
+def test_metrics_explains_its_span_total(cli):
+    with open_store() as store:
+        store.add(Batch([*twice("own"), llm("verdict", trace="judge", attributes={"spanlab.judge": True})]))
     assert "judge" not in cli("metrics", "--judge-traces").stdout
-    assert "2 (1 of a judge's own, which the other figures leave out)\n" in cli("metrics").stdout
+    explained = "3 (1 of a judge's own and 1 recording a call again, left out of the other totals)\n"
+    assert explained in cli("metrics", "--by", "day").stdout

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import TextIO, get_args
 
 import click
 
 from spanlab.cli.bulk import fewer_collections
+from spanlab.cli.missing_store import is_missing
 from spanlab.cli.options import Decorator, limit_option, selection_options, stack, store_options
 from spanlab.cli.output import Output, output_options
-from spanlab.config import is_url
 from spanlab.model import Json
 from spanlab.reports import lists
 from spanlab.reports.records import (
@@ -106,6 +105,8 @@ def count(selection: Selection, output: Output) -> None:
     """Print the number of stored spans, duplicates included."""
     with open_store() as store, output.open() as file:
         click.echo(store.count(selection), file)
+        if is_missing(store.location):
+            output.say(_why_nothing(store))
 
 
 @click.command()
@@ -120,7 +121,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
     """Total the spans, errors, model calls, tokens and cost. Each model call counts once."""
     with open_store() as store:
         totals = store.metrics(selection, by=by)
-        of_judges = totals.spans - sum(group.spans for group in store.groups(selection, "kind"))
+        kinds = totals.groups if by == "kind" else store.groups(selection, "kind")
         if not totals.spans:
             output.say(_why_nothing(store))
     with output.open() as file:
@@ -129,7 +130,7 @@ def metrics(by: Grouping, selection: Selection, output: Output) -> None:
         elif output.format == "csv":
             write_records(file, [field.name for field in fields(Group)], map(asdict, totals.groups))
         elif totals.spans:
-            lists.write_metrics(file, totals, by, of_judges)
+            lists.write_metrics(file, totals, by, kinds)
 
 
 def _list[T](
@@ -156,6 +157,7 @@ def _list[T](
 def _why_nothing(store: Store) -> str:
     if held := store.count():
         return f"Nothing matches among the {counted(held, 'span')} in {store}."
-    absent = not is_url(store.location) and not Path(store.location).exists()
-    state = f"No spans: {store} does not exist yet" if absent else f"No spans in {store} yet"
-    return f"{state}. Try `spanlab run -- python app.py` or `spanlab import FILE`."
+    state = f"No spans in {store} yet."
+    if is_missing(store.location):
+        state = f"No spans: {store} does not exist. Check the path, or fill it."
+    return f"{state} Try `spanlab run -- python app.py` or `spanlab import FILE`."

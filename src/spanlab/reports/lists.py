@@ -1,12 +1,12 @@
 """Lists of spans and traces, and totals, as tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from spanlab.model import Span, TraceSummary
+from spanlab.model import MODEL_CALLS, Span, TraceSummary
 from spanlab.reports.tables import Styled, write_table
-from spanlab.reports.text import UNKNOWN, counted, dollars, duration, number, one_line, short_time, tokens
-from spanlab.store.totals import Metrics
+from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
+from spanlab.store.totals import Group, Metrics
 
 SHORT_ID = 8
 KIND_COLOURS = {
@@ -29,7 +29,7 @@ def write_spans(file: TextIO, spans: Iterable[Span], full_ids: bool = False) -> 
             span.span_id[:digits],
             short_time(span.raw.start_ns),
             Styled(span.kind, KIND_COLOURS[span.kind]),
-            span.name,
+            Styled(span.name, brief=label(span)),
             duration(span.duration_ms),
             tokens(span.input_tokens, span.output_tokens),
             dollars(span.cost_usd),
@@ -38,7 +38,7 @@ def write_spans(file: TextIO, spans: Iterable[Span], full_ids: bool = False) -> 
         for span in spans
     )
     headings = "Span", "Start (UTC)", "Kind", "Name", "Time", "Tokens", "Cost", "Input → output"
-    write_table(file, headings, rows, whole=(0, 1, 2), spare=(5, 1))
+    write_table(file, headings, rows, whole=(0, 1, 2), name=3, spare=(5, 1, 6))
 
 
 def reply_text(span: Span, limit: int) -> str:
@@ -68,7 +68,7 @@ def write_traces(file: TextIO, traces: Iterable[TraceSummary], full_ids: bool = 
         for trace in traces
     )
     headings = "Trace", "Start (UTC)", "Name", "Status", "Spans", "Time", "Tokens", "Cost", "Input"
-    write_table(file, headings, rows, whole=(0, 1, 3), spare=(6, 4, 1))
+    write_table(file, headings, rows, whole=(0, 1, 3), name=2, spare=(6, 4, 1, 7))
 
 
 def cost_text(cost: float | None, unpriced: int) -> str:
@@ -77,10 +77,15 @@ def cost_text(cost: float | None, unpriced: int) -> str:
     return f"{'unknown' if cost is None else dollars(cost)} ({counted(unpriced, 'call')} unpriced)"
 
 
-def write_metrics(file: TextIO, metrics: Metrics, by: str, of_judges: int) -> None:
-    aside = f" ({of_judges:,} of a judge's own, which the other figures leave out)" if of_judges else ""
+def write_metrics(file: TextIO, metrics: Metrics, by: str, kinds: Sequence[Group]) -> None:
+    """`kinds` are the same selection's groups by kind, which show what the span total holds besides."""
+    uncounted = {
+        "of a judge's own": metrics.spans - sum(group.spans for group in kinds),
+        "recording a call again": sum(group.spans - group.model_calls for group in kinds if group.key in MODEL_CALLS),
+    }
+    aside = " and ".join(f"{count:,} {what}" for what, count in uncounted.items() if count)
     facts = {
-        "Spans": number(metrics.spans) + aside,
+        "Spans": number(metrics.spans) + (f" ({aside}, left out of the other totals)" if aside else ""),
         "Traces": number(metrics.traces),
         "Errors": number(metrics.errors),
         "Model calls": number(metrics.model_calls),
@@ -101,4 +106,4 @@ def write_metrics(file: TextIO, metrics: Metrics, by: str, of_judges: int) -> No
             for group in metrics.groups
         )
         headings = by.capitalize(), "Spans", "Errors", "Model calls", "In", "Out", "Cost", "Unpriced", "Mean time"
-        write_table(file, headings, rows)
+        write_table(file, headings, rows, name=0, spare=(7, 8, 3))

@@ -14,12 +14,13 @@ from spanlab.reports.tables import fitted, paint, terminal_width, width_of
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
 
 _DEEPEST = 12
-_SHORTEST_BAR = 4
+_SHORTEST_BAR, _TIME_WIDTH, _COST_WIDTH = 4, 8, 9
 _LONG_TEXT = 4000
 _GAPS = {
     "lost parent": "a span's parent never arrived, so steps may be missing",
     "dropped attributes": "the tracer dropped attributes or events; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",
     "cut stream": "a stream ended early, so its text is partial",
+    "unfinished work": "a thread or a job was still running, so its steps may be missing",
     "unknown usage": "a model call reported no tokens, so the totals are a lower bound",
 }
 
@@ -43,29 +44,36 @@ def write_trace(file: TextIO, trace: Trace, *, verbose: bool = False) -> None:
 
 def _tree(trace: Trace, width: int, verbose: bool) -> Iterator[str]:
     stems = _stems(trace)
-    used = [tokens(span.input_tokens, span.output_tokens) for _, span in stems if span.usage.known]
-    tokens_width = max(map(len, used), default=0)
-    fixed = SHORT_ID + 2 + 11 + 2 + 9 + (tokens_width + 13 if used else 0)
-    most = max(width - fixed - _SHORTEST_BAR - 2, 16)
+    kind_width = max(len(span.kind) for _, span in stems)
+    used = [len(tokens(span.input_tokens, span.output_tokens)) for _, span in stems if span.usage.known]
+    tokens_width = max(used, default=0)
+    room = width - SHORT_ID - kind_width - _TIME_WIDTH - 4 * 2  # for the name, the bar and the figures
+    figures = {"tokens": tokens_width + 2, "cost": _COST_WIDTH + 2} if used else {}
     titles = [stem + one_line(span.name, 80) for stem, span in stems]
-    if max(map(width_of, titles)) > most:
+    if max(map(width_of, titles)) + sum(figures.values()) + _SHORTEST_BAR > room:
         titles = [stem + label(span) for stem, span in stems]
-    name_width = max(min(max(map(width_of, titles)), most), 16)
-    bar_width = max(min(width - fixed - name_width - 2, 32), _SHORTEST_BAR)
+    name_width = max(min(max(map(width_of, titles)), room - _SHORTEST_BAR), 16)
+    for figure in list(figures):
+        if name_width + sum(figures.values()) + _SHORTEST_BAR > room:
+            del figures[figure]
+    bar_width = max(min(room - name_width - sum(figures.values()), 32), _SHORTEST_BAR)
     for title, (stem, span) in zip(titles, stems, strict=True):
         colour = "red" if span.error is not None else KIND_COLOURS[span.kind]
-        cells = [paint(span.span_id[:SHORT_ID], "dim"), fitted(title, name_width), paint(span.kind.ljust(9), colour)]
-        cells += paint(_bar(span, trace, bar_width), colour), duration(span.duration_ms).rjust(8)
-        if span.usage.known:
-            cells += tokens(span.input_tokens, span.output_tokens).rjust(tokens_width), dollars(span.cost_usd).rjust(9)
+        cells = [paint(span.span_id[:SHORT_ID], "dim"), fitted(title, name_width)]
+        cells += paint(span.kind.ljust(kind_width), colour), paint(_bar(span, trace, bar_width), colour)
+        cells.append(duration(span.duration_ms).rjust(_TIME_WIDTH))
+        if span.usage.known and "tokens" in figures:
+            cells.append(tokens(span.input_tokens, span.output_tokens).rjust(tokens_width))
+        if span.usage.known and "cost" in figures:
+            cells.append(dollars(span.cost_usd).rjust(_COST_WIDTH))
         yield "  ".join(cells)
         margin = " " * (SHORT_ID + 2) + stem.replace("├─", "│ ").replace("└─", "  ") + "  "
-        room = max(width - len(margin) - 7, 30)
+        rest = max(width - len(margin) - 7, 30)
         if verbose:
-            said = {"in:  ": one_line(span.input, room), "out: ": reply_text(span, room)}
+            said = {"in:  ": one_line(span.input, rest), "out: ": reply_text(span, rest)}
             yield from (margin + paint(name + text, "dim") for name, text in said.items() if text)
         if span.error is not None:
-            yield margin + paint(f"error: {one_line(span.error, room)}", "red")
+            yield margin + paint(f"error: {one_line(span.error, rest)}", "red")
 
 
 def _stems(trace: Trace) -> list[tuple[str, Span]]:

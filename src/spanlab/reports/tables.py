@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -17,18 +17,21 @@ from spanlab.model.printing import printable
 from spanlab.reports.text import UNKNOWN, one_line
 
 _MEASURED_ROWS = 200
-_NARROWEST, _READABLE = 8, 18
+_NARROWEST, _READABLE, _LONGEST_NAME = 8, 18, 40
 _GAP = "  "
 _FIGURE = re.compile(r"[-+<$]*\d[\d,.]*(%|x| ?m?s| → [-\d,]+|m \d\ds|h \d\dm| ?/ ?[\d,]+)?\*?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+# Outside these letters and marks, a character may take two cells or none.
+_IRREGULAR = re.compile("[^ -\xac\xae-\u02ff\u0370-\u0482→…│├└─]")
 _C1_CONTROL = re.compile(b"\xc2[\x80-\x9f]")
 
 
 class Styled(NamedTuple):
-    """A cell in one of click's colours, or `dim`."""
+    """A cell in one of click's colours, or `dim`. `brief` stands in for the text where the table would not fit."""
 
     text: str
-    colour: str
+    colour: str = ""
+    brief: str = ""
 
 
 def paint(text: str, colour: str) -> str:
@@ -36,7 +39,7 @@ def paint(text: str, colour: str) -> str:
 
 
 def width_of(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not _IRREGULAR.search(text):
         return len(text)
     from rich.cells import cell_len
 
@@ -45,12 +48,13 @@ def width_of(text: str) -> int:
 
 def fitted(text: str, width: int) -> str:
     """Exactly `width` terminal cells."""
-    spare = width - width_of(text)
-    if spare < 0:
-        from rich.cells import set_cell_size
+    start = text[: width + 1]
+    if start.isascii() or not _IRREGULAR.search(start):
+        return text.ljust(width) if len(text) <= width else text[: width - 1] + "…"
+    from rich.cells import cell_len, set_cell_size
 
-        return set_cell_size(text, width - 1) + "…"
-    return text + " " * spare
+    spare = width - cell_len(text)
+    return text + " " * spare if spare >= 0 else set_cell_size(text, width - 1) + "…"
 
 
 def terminal_width(file: TextIO) -> int:
@@ -64,43 +68,71 @@ def write_table(
     rows: Iterable[Sequence[object]],
     *,
     whole: Sequence[int] = (),
+    name: int | None = None,
     spare: Sequence[int] = (),
     measured: int = _MEASURED_ROWS,
 ) -> None:
     """Figures are set to the right. The widest text is cut to fit the terminal, but never a column in `whole`.
 
     The columns in `spare` are left out, in that order, while the text would be cut too short to read.
+    The column `name` tells the rows apart, so it is cut last.
     """
     cells = ([_cell(value) for value in row] for row in rows)
     first = list(islice(cells, measured))
-    columns = [[row[index].text for row in first] for index in range(len(headings))]
-    figures = [all(_FIGURE.fullmatch(text) or text in (UNKNOWN, "") for text in column) for column in columns]
-    figures = [flag and index not in whole and any(columns[index]) for index, flag in enumerate(figures)]
-    widths = [max(map(width_of, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
-    flexible = [index for index, figure in enumerate(figures) if not figure and index not in whole]
-    room, kept = terminal_width(file) + len(_GAP), list(range(len(headings)))
-    for index in spare:
-        if sum((min(widths[at], _READABLE) if at in flexible else widths[at]) + len(_GAP) for at in kept) > room:
-            kept.remove(index)
-    for _ in range(sum(widths[at] + len(_GAP) for at in kept) - room):
-        widest = max((at for at in flexible if at in kept), key=widths.__getitem__, default=None)
-        if widest is None or widths[widest] <= _NARROWEST:
+    room = terminal_width(file) + len(_GAP)
+    columns = [
+        _Column.of(at, heading, first, whole=at in whole, name=at == name) for at, heading in enumerate(headings)
+    ]
+    if name is not None and sum(column.needed + len(_GAP) for column in columns) > room:
+        cells = ([Styled(cell.brief or cell.text, cell.colour) for cell in row] for row in chain(first, cells))
+        first = list(islice(cells, measured))
+        columns[name] = _Column.of(name, headings[name], first, whole=False, name=True)
+    for at in spare:
+        if sum(column.needed + len(_GAP) for column in columns) > room:
+            columns = [column for column in columns if column.at != at]
+    for _ in range(sum(column.width + len(_GAP) for column in columns) - room):
+        if not (cuttable := [column for column in columns if column.flexible and column.width > _NARROWEST]):
             break
-        widths[widest] -= 1
+        widest = max(cuttable, key=lambda column: (column.width > column.needed, column.at != name, column.width))
+        widest.width, widest.cut = widest.width - 1, True
     colours = file.isatty()
     for row in chain([[Styled(heading, "bold") for heading in headings]], first, cells):
         line = []
-        for at in kept:
-            text, colour = row[at]
-            shown = text.rjust(widths[at]) if figures[at] else fitted(text, widths[at])
-            line.append(paint(shown, colour) if colour and colours else shown)
+        for column in columns:
+            text, colour, _ = row[column.at]
+            line.append(paint(column.set(text), colour) if colour and colours else column.set(text))
         file.write(_GAP.join(line).rstrip() + "\n")
+
+
+@dataclass(slots=True)
+class _Column:
+    at: int
+    width: int
+    needed: int
+    """The least width at which it is still worth reading."""
+    figures: bool
+    flexible: bool
+    cut: bool = False
+
+    @classmethod
+    def of(cls, at: int, heading: str, rows: Sequence[Sequence[Styled]], *, whole: bool, name: bool) -> _Column:
+        texts = [row[at].text for row in rows]
+        figures = not whole and any(texts) and all(_FIGURE.fullmatch(text) or text in (UNKNOWN, "") for text in texts)
+        width, flexible = max(map(width_of, [heading, *texts])), not (figures or whole)
+        needed = min(width, _LONGEST_NAME if name else _READABLE) if flexible else width
+        return cls(at, width, needed, figures, flexible)
+
+    def set(self, text: str) -> str:
+        """A row past those that were measured may be wider, and is cut only where the others are."""
+        if self.figures:
+            return text.rjust(self.width)
+        return fitted(text, self.width) if self.cut else text + " " * (self.width - width_of(text))
 
 
 def _cell(value: object) -> Styled:
     if isinstance(value, Styled):
-        return Styled(one_line(value.text), value.colour)
-    return Styled(UNKNOWN if value is None else one_line(value if isinstance(value, str) else str(value)), "")
+        return Styled(one_line(value.text), value.colour, value.brief)
+    return Styled(UNKNOWN if value is None else one_line(str(value)))
 
 
 def write_csv(file: TextIO, headings: Iterable[str], rows: Iterable[Iterable[Json]]) -> None:
