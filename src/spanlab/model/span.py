@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from spanlab.model.attributes import UNFINISHED_WORK
 from spanlab.model.lazy import Lazy
 from spanlab.model.messages import Message, Prompt, ToolCall
 from spanlab.model.raw import Attributes, Event, LogRecord, RawSpan, SpanKey
@@ -13,7 +14,7 @@ type Kind = Literal["agent", "operation", "tool", "llm", "embedding", "memory", 
 KINDS: tuple[Kind, ...] = get_args(Kind.__value__)
 MODEL_CALLS = frozenset({"llm", "embedding"})
 
-type Gap = Literal["lost parent", "dropped attributes", "cut stream", "unknown usage"]
+type Gap = Literal["lost parent", "dropped attributes", "cut stream", "unknown usage", "unfinished work"]
 """A reason why a trace may not show all that happened."""
 
 
@@ -186,4 +187,6 @@ class Span:
             found.append("cut stream")
         if self.is_model_call and not self.usage.known and not was_refused(self.usage, self.error, self.partial):
             found.append("unknown usage")
+        if raw.attributes.get(UNFINISHED_WORK) is True:
+            found.append("unfinished work")
         return tuple(found)

@@ -89,12 +89,15 @@ class Results:
             self.backend.put(_REUSED + run_id, [Document(f"{first:020} {crc32(body)}", first, body)])
 
     def _reused(self, run_id: str, where: Mapping[str, Collection[str]], failed: bool | None) -> Iterator[Score]:
+        place = {name: index for index, name in enumerate(_FIELDS[Score])}
+        passed, error = place["passed"], place["error"]
         for document in self.backend.shelf(_REUSED + run_id):
-            for values in orjson.loads(decompress(document.body)):
-                one = Score(*values[: len(_FIELDS[Score])])
-                wanted = failed in (None, one.passed is False or one.error is not None)
-                if wanted and all(getattr(one, name) in where[name] for name in where):
-                    yield one
+            rows = orjson.loads(decompress(document.body))
+            for name, allowed in where.items():
+                rows = [row for row in rows if row[place[name]] in allowed]
+            if failed is not None:
+                rows = [row for row in rows if failed == (row[passed] is False or row[error] is not None)]
+            yield from (Score(*row[: len(place)]) for row in rows)
 
     def score_stats(self, **where: OneOrMany) -> list[ScoreStats]:
         """The count, mean, minimum and maximum of each metric. Takes the filters of `scores`, and counts no reuse.

@@ -78,7 +78,7 @@ class Connection:
     def _open(self) -> sqlite3.Connection:
         path = self._path
         self._on_disk = self._writes or path.exists()
-        target = path.as_uri() if self._on_disk else ":memory:"
+        target = str(path) if self._on_disk else ":memory:"
         writable = os.access(path.parent, os.W_OK)
         if self._writes:
             private_folder(path.parent)
@@ -87,7 +87,7 @@ class Connection:
                 if not path.exists():
                     path.touch(0o600)
         elif self._on_disk and not writable and not Path(f"{path}-wal").exists():
-            target += "?immutable=1"
+            target = f"{path.as_uri()}?immutable=1"
         with _CREATING:
             db = sqlite3.connect(target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         try:
