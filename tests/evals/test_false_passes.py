@@ -1,5 +1,6 @@
 """Each of these would exit 0, or reuse a stale score, in a tool that was less careful."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -255,11 +256,49 @@ def test_a_threshold_below_the_scale(cli):
         ("", "pass", 3),
         ("", "response == 'b'", 3),
         ("", "assert False", 5),
+        ("", "print(response)", 1),
+        ("expected='b'", "print(response)", 5),
+        ("", "response.startswith('b')", 3),
     ],
 )
 def test_a_case_passes_only_on_what_was_checked(cli, options, body, exit_code):
     write("t.py", f"@case(Suite('s', task=str), input='a', {options})\ndef test_a(response): {body}")
     assert cli("test", "run", "t.py", "--skip-llm-judge").exit_code == exit_code
+
+
+async def refuse(ctx):
+    raise AssertionError
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:coroutine")
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("pass", "checks nothing"),
+        ("assert True", "checks nothing"),
+        ("print(it.name); seen = it", "checks nothing"),
+        ("len(it.name) == 0; return True", "makes a comparison"),
+        ("0 < len(it.name) < 1", "makes a comparison"),
+        ("not len(it.name)", "makes a comparison"),
+        ("len(it.name) == 0, 'too long'", "makes a comparison"),
+        ("assert (len(it.name) == 0, 'too long')", "asserts a tuple"),
+        ("it.name.lower().startswith('x')", "startswith(...)"),
+        ("all(letter == 'x' for letter in it.name)", "calls all(...)"),
+        ("re.search('x', it.name)", "calls re.search(...)"),
+        ("refuse(it)", "never awaits"),
+        ("spanlab.evals.expect_completed()", "never runs it"),
+        ("re.compile(it.name)", None),
+        ("assert it.name.startswith('r') and not it.name.isupper(), 'why'", None),
+    ],
+)
+def test_a_body_that_cannot_fail_is_an_error(body, error):
+    names = {"re": re, "spanlab": spanlab, "refuse": refuse}
+    exec(f"def check(it) -> None: {body}", names)
+    with spanlab.capture() as captured, spanlab.trace("run"):
+        pass
+    report = evaluate(captured.trace, names["check"], expect_that(names["check"]))
+    assert [score.passed is True for score in report.scores] == [not error] * 2
+    assert (error or "") in (report.scores[0].error or "")
 
 
 def test_asserting_a_report_that_failed():

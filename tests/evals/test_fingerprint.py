@@ -7,6 +7,7 @@ import sys
 import textwrap
 import types
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 import yaml
@@ -19,9 +20,15 @@ from spanlab.model import ConfigError
 
 
 def of_source(source):
-    names = {"__name__": "a_suite_file"}
-    exec(compile(textwrap.dedent(source), "suite.py", "exec"), names)
-    return fingerprint(names["check"], metric())
+    module = types.ModuleType("a_suite_file")
+    with mock.patch.dict(sys.modules, a_suite_file=module):
+        exec(compile(textwrap.dedent(source), "suite.py", "exec"), vars(module))
+        return fingerprint(module.check, metric())
+
+
+def validating(definitions):
+    imports = "from dataclasses import dataclass, field\nfrom typing import *\nfrom pydantic import *"
+    return f"{imports}\n{definitions}\ndef check(ctx): return bool(TypeAdapter(R).validate_json(ctx.output))"
 
 
 EDITS = {
@@ -147,7 +154,21 @@ EDITS = {
     ),
     "an enum": ("import enum\nclass E(enum.Enum): A = 1\ndef check(ctx): return ctx.output == E.A.value", "= 1", "= 2"),
     "a string's subclass": ("class W(str): pass\nw = W('a')\ndef check(ctx): return w in ctx.output", "'a'", "'b'"),
+    "a slice": ("def check(ctx): return ctx.output[:3] == 'yes'", ":3", ":4"),
+    "a small number": ("def check(ctx): return len(ctx.output) > 3", "3", "4"),
+    "a common constant": ("def check(ctx): return ctx.output is True", "True", "False"),
+    "a parameter's kind": ("def h(a, b): return b\ndef check(ctx): return h(ctx, 1)", "a, b", "a, *b"),
+    "a type alias": (validating("type R = Literal['a']"), "'a'", "'b'"),
+    "a NewType": (validating("R = NewType('R', int)"), ", int", ", str"),
+    "a function's annotation": (validating("def R(n: int): return True"), "n: int", "n: str"),
+    "a type in quotes": (validating("@dataclass\nclass R: b: 'B'\n@dataclass\nclass B: n: int"), "n: int", "n: str"),
+    "a type defined later": (validating("@dataclass\nclass R: b: B\n@dataclass\nclass B: n: int"), "n: int", "n: str"),
+    "a field's options": (validating("@dataclass\nclass R: n: int = field(compare=True)"), "=True", "=False"),
+    "a model's constant": (validating("class R(BaseModel): MOST: ClassVar[int] = 1"), "= 1", "= 2"),
+    "a model's private value": (validating("class R(BaseModel): _most: int = 1"), "= 1", "= 2"),
 }
+if sys.version_info >= (3, 15):
+    EDITS["a lazy import"] = ("lazy import math as m\ndef check(ctx): return m.__name__", "math", "json")
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
@@ -180,6 +201,7 @@ def test_an_edit_changes_the_fingerprint_and_nothing_else_does(source, old, new)
         "from xml.etree.ElementTree import parse\ndef check(ctx): return ctx.output == parse('a.xml').getroot().text",
         "def check(ctx):\n import random\n return random.random()",
         "from spanlab.evals import Judge\ndef check(ctx): return Judge('kind').judge(ctx.output).passed",
+        "from typing import TypedDict\nclass R(TypedDict): a: NotImported\ndef check(ctx): return R",
         "import threading\nlock = threading.Lock()\ndef check(ctx): return lock.locked()",
         "words = iter('ab')\ndef check(ctx): return next(words) in ctx.output",
     ],

@@ -13,7 +13,7 @@ from pydantic_evals import evaluators as upstream
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, FunctionEvaluator
 
 from spanlab.evals.evaluators.bridge import SpanContext
-from spanlab.evals.evaluators.bytecode import dropped_check, only_asserts
+from spanlab.evals.evaluators.bytecode import checks_nothing, dropped_check, only_asserts
 from spanlab.evals.evaluators.evaluator import AnyEvaluator, Metric, ScoringEvaluator, Skip, evaluator_name, metric
 from spanlab.evals.evaluators.fingerprint import fingerprint
 from spanlab.evals.evaluators.nested import Report, discarded, not_passed, verdict_of_report
@@ -72,6 +72,7 @@ class Check:
         if not self._low <= self._threshold <= self._high:
             scale = f"{self._low:g} to {self._high:g}"
             raise UsageError(f"The threshold {self._threshold:g} of {self.name} is not on its scale of {scale}.")
+        self._dropped = dropped_check(self._call)
         self._needs_whole_trace = _passes_on_absence(evaluator)
 
     @cached_property
@@ -130,6 +131,8 @@ class Check:
             found = [Finding(self.name, 0.0, False, reason=reason)]
         else:
             found = [self._one(self.name, result)]
+        if self._dropped and not any(one.passed is False for one in found):
+            return [Finding(self.name, error=f"It {self._dropped}")]
         if reports and (ignored := discarded(reports)):
             # It takes the place of a pass or of no result. Beside labels alone, it is a finding of its own.
             kept = [one for one in found if not (one.passed or result is None)]
@@ -184,8 +187,8 @@ class Check:
         """No result is a pass from a function of assertions, and a forgotten `return` from any other."""
         if sys.flags.optimize:
             return Finding(self.name, error="It returned None, and python -O has removed its assertions.")
-        if dropped := dropped_check(self._call):
-            return Finding(self.name, error=f"It {dropped}")
+        if checks_nothing(self._call):
+            return Finding(self.name, error="It checks nothing. Return a result, or assert one.")
         if only_asserts(self._call):
             return Finding(self.name, 1.0, True)
         advice = "Return a result, raise Skip, or annotate a function that only asserts with `-> None`."

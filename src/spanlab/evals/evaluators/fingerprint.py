@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import sys
+from annotationlib import Format, get_annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass
@@ -19,7 +20,7 @@ from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, get_args, get_origin
+from typing import Any, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -28,6 +29,7 @@ from pydantic_ai.models import Model
 from pydantic_core import PydanticUndefined
 from pydantic_evals.evaluators import GEval, LLMJudge, StructuredJudge, llm_as_a_judge
 
+from spanlab.evals.evaluators.bytecode import resolved
 from spanlab.evals.evaluators.evaluator import ScoringEvaluator, metric
 from spanlab.evals.evaluators.sources import (
     file_digest,
@@ -37,7 +39,6 @@ from spanlab.evals.evaluators.sources import (
     only_computes,
 )
 from spanlab.model import ConfigError
-from spanlab.model.signatures import returns_none
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BY_REPR = (date, time, timedelta, tzinfo, Decimal, Fraction, UUID, logging.Logger)
@@ -50,6 +51,8 @@ _READS_WORLD = frozenset({"environ", "getenv", "now", "today", "utcnow", "urlope
 _READS_WORLD |= {"time", "globals", "import_module", "__import__", "requests", "httpx", "httpx2"}
 _READS_WORLD |= {"modules", "expandvars", "environb", "time_ns", "localtime", "gmtime", "socket"}
 _NAMES_AT_RUN_TIME = frozenset({"getattr", "vars", "__dict__", "attrgetter"})
+_BEHIND_A_NAME = ("__value__", "__supertype__", "__bound__", "__constraints__", "__default__")
+"""What a type alias, a NewType or a TypeVar stands for."""
 _METHODS = (FunctionType, property, staticmethod, classmethod, functools.cached_property)
 _CLASS_MACHINERY = re.compile(
     r"_abc_impl|__(dict|weakref|module|firstlineno|static_attributes|annot\w+|dataclass_\w+)__"
@@ -81,7 +84,7 @@ def digest(value: object, *, reads_named: bool = False) -> str | None:
     """
     try:
         text = repr(_Walk(reads_named).describe(value))
-    except _Unknown, RecursionError, OSError, ImportError, SyntaxError:
+    except _Unknown, RecursionError, OSError, ImportError, SyntaxError, NameError:
         return None
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=12).hexdigest()
 
@@ -99,6 +102,8 @@ class _Walk:
             return value
         if type(value) in (tuple, frozenset):  # Whether two of these are one object is the interpreter's choice.
             return self._members(value)
+        if type(value) is slice:
+            return "slice", self._members((value.start, value.stop, value.step))
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
@@ -130,8 +135,10 @@ class _Walk:
             return self.describe((origin, get_args(value)))
         if isinstance(value, str | bytes | int | float):
             return repr(value), self.describe(getattr(value, "__dict__", None))
-        if isinstance(value, _BY_REPR) or type(value).__module__ in ("typing", "typing_extensions"):
+        if isinstance(value, _BY_REPR):
             return repr(value)
+        if type(value).__module__ in ("typing", "typing_extensions") or type(value).__name__ == "sentinel":
+            return repr(value), self.describe([getattr(value, name, None) for name in _BEHIND_A_NAME])
         if isinstance(value, re.Pattern):
             return value.pattern, value.flags
         if isinstance(value, Path):
@@ -176,14 +183,19 @@ class _Walk:
         if issubclass(kind, BaseModel):
             members["schema"] = kind.model_config, _field_settings(kind.model_fields.values()), list(kind.model_fields)
             members["validators"] = _validator_settings(kind)
+            members["constants"] = {name: getattr(kind, name, None) for name in sorted(kind.__class_vars__)}
+            private = kind.__private_attributes__.items()
+            members["private"] = [(name, _given(one.default), one.default_factory) for name, one in private]
         elif issubclass(kind, Enum):
             members["values"] = [(one.name, one.value) for one in kind]
-        elif is_dataclass(kind):
+        else:  # pydantic validates by these, and the name `_` is a dataclass's marker.
+            members["types"] = [one for one in get_type_hints(kind, include_extras=True).items() if one[0] != "_"]
+        if is_dataclass(kind):
+            members["options"] = repr(getattr(kind, "__dataclass_params__", None))
             members["fields"] = [
-                (one.name, one.type, _given(one.default), _given(one.default_factory)) for one in fields(kind)
+                (f.name, _given(f.default), _given(f.default_factory), f.init, f.repr, f.compare, f.kw_only)
+                for f in fields(kind)
             ]
-        elif issubclass(kind, dict | tuple):  # A TypedDict or a NamedTuple, which pydantic validates by these.
-            members["fields"] = inspect.get_annotations(kind)
         return kind.__qualname__, self.describe(kind.__bases__), self.describe(members)
 
     def _module(self, module: ModuleType) -> object:
@@ -206,15 +218,16 @@ class _Walk:
         names = sorted({name for code in codes for name in code.co_names})
         if not _READS_WORLD.isdisjoint(names) or (not self._reads_named and any(map(_READS_UNNAMED.fullmatch, names))):
             raise _Unknown
-        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        used = {name: resolved(function.__globals__[name]) for name in names if name in function.__globals__}
         imported = list(_imports(codes, function.__globals__.get("__package__")))
         held = [*cells, *used.values(), *imported]
         return (
             sys.version_info[:2],
             [(c.co_code, c.co_exceptiontable, c.co_names, c.co_varnames, c.co_freevars) for c in codes],
+            [(c.co_flags, c.co_argcount, c.co_posonlyargcount, c.co_kwonlyargcount) for c in codes],
             [self.describe(constant) for c in codes for constant in c.co_consts if not isinstance(constant, CodeType)],
             self.describe([function.__defaults__, function.__kwdefaults__, vars(function), cells, used, imported]),
-            returns_none(function),
+            get_annotations(function, format=Format.STRING),
             self.describe(_module_values(held, names)),
         )
 
@@ -231,6 +244,7 @@ def _is_machinery(name: str, member: object) -> bool:
     """What Python and `dataclass` add to a class. Its fields and its instances say the same."""
     code = getattr(inspect.unwrap(member), "__code__", None) if isinstance(member, FunctionType) else None
     generated = code is not None and code.co_filename == "<string>" and name.startswith("__")
+    generated |= name == "__doc__" and not isinstance(member, str)  # Python 3.15 writes a dataclass's on demand.
     return generated or inspect.ismemberdescriptor(member) or bool(_CLASS_MACHINERY.fullmatch(name))
 
 
@@ -239,7 +253,10 @@ def _given(default: object) -> object:
 
 
 def _field_settings(declared: Iterable[FieldInfo]) -> list[object]:
-    return [(f.annotation, _given(f.default), f.default_factory, f.validation_alias, f.metadata) for f in declared]
+    names = "annotation", "default", "default_factory", "validate_default", "metadata", "discriminator", "exclude"
+    return [
+        [_given(getattr(f, name)) for name in (*names, "validation_alias", "serialization_alias")] for f in declared
+    ]
 
 
 def _validator_settings(model: type[BaseModel]) -> list[object]:
@@ -276,7 +293,7 @@ def _module_values(held: list[object], names: list[str]) -> list[object]:
     for module in modules:
         every = [name for name in vars(module) if not name.startswith("__")]
         reached = names if _NAMES_AT_RUN_TIME.isdisjoint(names) else every
-        for value in (vars(module)[name] for name in reached if name in vars(module)):
+        for value in (resolved(vars(module)[name]) for name in reached if name in vars(module)):
             values.append(value)
             if isinstance(value, ModuleType) and is_project_module(value) and value not in modules:
                 modules.append(value)

@@ -91,7 +91,7 @@ class expect_that(Unrun, ScoringEvaluator):
         return later(result) if inspect.isawaitable(result) else self._verdict(result, trace)
 
     def _verdict(self, result: object, trace: Trace) -> Score:
-        if result is None and (dropped := dropped_check(self.check)):
+        if dropped := dropped_check(self.check):
             return Score("", error=f"The check {dropped}")
         try:
             holds = __debug__ and only_asserts(self.check) if result is None else truth_of(result)

@@ -13,8 +13,8 @@ from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected, EvaluatorContext, FunctionEvaluator
 
 from spanlab.evals.evaluators.bridge import trace_of
-from spanlab.evals.evaluators.bytecode import dropped_check, is_empty, returns_values
-from spanlab.evals.evaluators.evaluator import AnyEvaluator
+from spanlab.evals.evaluators.bytecode import checks_nothing, dropped_check, returns_values
+from spanlab.evals.evaluators.evaluator import AnyEvaluator, Skip
 from spanlab.evals.judging.judge import Judge
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.model import UsageError
@@ -135,8 +135,8 @@ def case[F: Callable[..., Any]](
         if expected is not None and not (sees_expected or checks or suite.evaluators):
             checks.append(EqualsExpected())
         assertions = _assertions(function)
-        # An empty body checks nothing, so it must not add a pass of its own.
-        if not is_empty(function):
+        # An empty body has no result of its own. One that prints must still run.
+        if not checks_nothing(function) or "print" in inspect.unwrap(function).__code__.co_names:
             checks.insert(0, FunctionEvaluator(assertions, evaluation_name="assertions"))
         made = Case(name=title, inputs=input, expected_output=expected, metadata=metadata, evaluators=checks)
         suite.tests.append(Test(made, repeat, require, (caller.f_code.co_filename, caller.f_lineno)))
@@ -168,6 +168,13 @@ def _assertions(function: Callable[..., Any]) -> Callable[[EvaluatorContext], An
     def assertions(ctx: EvaluatorContext) -> Any:
         return function(**{name: _BY_NAME[name](ctx) if name in _BY_NAME else ctx.output for name in wanted})
 
+    async def unchecked(ctx: EvaluatorContext) -> None:
+        if inspect.isawaitable(pending := assertions(ctx)):
+            await pending
+        raise Skip(f"{function.__name__} has no assertion")
+
+    if checks_nothing(function):
+        return unchecked
     # A body that returns a result must do so on every path.
     if not returns_values(inspect.unwrap(function).__code__):
         assertions.__annotations__["return"] = None
