@@ -40,6 +40,16 @@ def test_init_gives_a_suite_that_runs(cli, project, monkeypatch):
     assert counts(run_json(cli, "eval")) == {"answers": (1, 1, 0, 0), "expect_completed": (1, 1, 0, 0)}
 
 
+@pytest.mark.parametrize(("folder", "store"), [("elsewhere", "~/.spanlab"), ("project/part", "../.spanlab")])
+def test_init_keeps_the_spans_so_far(cli, tmp_path, monkeypatch, folder, store):
+    (tmp_path / folder).mkdir()
+    monkeypatch.chdir(tmp_path / folder)
+    add("hello")
+    cli("init")
+    assert f'store = "{store}/spans.db"' in (tmp_path / folder / "spanlab.toml").read_text()
+    assert run_json(cli, "eval")["items"] == 2
+
+
 def test_init_keeps_what_exists(cli, project):
     write("pyproject.toml", '[tool.spanlab]\nsuites_path = "checks"\n', imports="")
     write("checks/starter.py", "mine", imports="")

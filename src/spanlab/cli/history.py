@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from spanlab.cli.gating import RUN_FORMATS, Writer, report_option, write_outputs
+from spanlab.cli.missing_store import is_missing
 from spanlab.cli.options import limit_option, store_options
 from spanlab.cli.output import Output, output_options
 from spanlab.model import Run, Score, SpanlabError, UsageError
@@ -52,7 +53,8 @@ def evals(
             if failed or save_baseline or reports or output.format not in ("table", "json", "csv"):
                 raise UsageError("That needs one run: give its id, as in `spanlab evals RUN`.")
             if not (rows := list(map(run_row, store.iter_runs(kind=kind and kind.lower(), limit=limit)))):
-                output.say("No runs yet. Make one with `spanlab judge` or `spanlab eval`.")
+                absent = f": {store.location} does not exist" if is_missing(store.location) else ""
+                output.say(f"No runs yet{absent}. Make one with `spanlab judge` or `spanlab eval`.")
             with output.open() as file:
                 write_history(file, rows, store.score_stats(name=name), output.format)
             return

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from spanlab.config import find_store, is_url, load_config
+from spanlab.config import find_store, home_folder, is_url, load_config
 from spanlab.config.files import config_in
 from spanlab.files import replacing
 from spanlab.llm.names import suggested_judge
@@ -15,7 +15,7 @@ _CONFIGURATION = """\
 {judge}
 
 suites_path = "evals"
-
+{store}
 # Gates for `spanlab eval`. With none, low scores are reported but do not fail it.
 # require_all_pass = true
 # min_score = 0.8
@@ -63,7 +63,7 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
         judge = judge or os.environ.get("SPANLAB_JUDGE") or suggested_judge()
         line = f"judge = {_quoted(judge)}" if judge else '# judge = "openai:gpt-6-luna"'
         with replacing(existing) as file:
-            file.write(_CONFIGURATION.format(judge=line))
+            file.write(_CONFIGURATION.format(judge=line, store=_same_store(store_before, folder)))
         yield "Wrote spanlab.toml" + (f", with {judge} as the judge" if judge else ". Name a judge in it to use one.")
     config = load_config(existing)
     suites = config.resolve(config.suites_path)
@@ -74,9 +74,23 @@ def write_starter(folder: Path, judge: str | None, *, force: bool) -> Iterator[s
         with replacing(starter) as file:
             file.write(_SUITE)
         yield f"Wrote {os.path.relpath(starter, folder)}"
-    if (store := find_store()) != store_before and not is_url(store_before) and Path(store_before).exists():
-        yield f"This project's store is now {store}. Earlier spans stay in {store_before}; `spanlab copy` brings them."
+    if (store := find_store()) != store_before and is_url(store_before):
+        yield f"This project's store is now {store}. To keep the server, give its URL as `store` in spanlab.toml."
     yield "Next, record some spans with `spanlab run -- python app.py`, and run `spanlab eval`."
+
+
+def _same_store(location: str, folder: Path) -> str:
+    """The new file makes its folder a project's root, which would move the store away from the spans so far."""
+    path = Path(location)
+    if os.environ.get("SPANLAB_STORE") or not path.is_file() or path == folder / ".spanlab" / "spans.db":
+        return ""
+    if path.parent == home_folder():
+        name = f"~/.spanlab/{path.name}"
+    else:
+        name = (path.relative_to(folder, walk_up=True) if path.anchor == folder.anchor else path).as_posix()
+    return (
+        f"\n# Where the spans so far are. Without this line, the store is in .spanlab/ here.\nstore = {_quoted(name)}\n"
+    )
 
 
 def _quoted(text: str) -> str:
