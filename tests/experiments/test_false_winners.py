@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from pydantic_evals import Case
 
 import spanlab
@@ -39,6 +40,39 @@ def test_unscored_runs_that_could_undo_a_lead_name_no_winner():
 def test_a_variant_that_never_answered_has_not_lost():
     result = spanlab.compare(list("abcdefghijkl"), {"up": str.upper, "down": lambda text: 1 / 0}, evaluators=shouts)
     assert (result.winner, result.verdict, result.passed) == (None, "Cannot tell: every run of down failed.", False)
+
+
+@pytest.mark.parametrize(
+    ("error", "winner"),
+    [
+        ("Error code: 503 - {'error': 'overloaded'}", None),
+        ("gpt-6-luna failed: HTTP 429 Slow down", None),
+        ("gpt-6-luna failed: no answer from api.openai.com (ConnectError)", None),
+        ("exit code 1: openai.APIConnectionError: Connection error.", None),
+        ("Error code: 400 - {'error': 'the prompt is too long'}", "steady"),
+    ],
+)
+def test_an_outage_is_not_a_defeat(error, winner):
+    def unlucky(n):
+        if n > 4:
+            raise RuntimeError(error)
+        return "A"
+
+    result = spanlab.compare(range(30), {"steady": lambda n: "A", "unlucky": unlucky}, evaluators=shouts)
+    assert (result.winner, result.variants[1].errors) == (winner, 25)
+    assert result.notes[0].startswith(f"unlucky {'scored 0 for crashing' if winner else 'met an outage'} in 25 of 30")
+
+
+def test_a_variants_answers_do_not_become_expected_outputs():
+    ask = spanlab.llm(lambda question: question.upper())
+    spanlab.compare(["asked in a comparison"], [ask], runs=1, evaluators=shouts)
+    with spanlab.open_store() as store, spanlab.capture() as captured:
+        ask("asked by a user")
+        compared = store.spans(kind="llm")
+    assert len(spanlab.to_dataset(compared).cases) == 1
+    assert [case.expected_output for case in spanlab.to_dataset([*compared, captured.trace]).cases] == [
+        "ASKED BY A USER"
+    ]
 
 
 def test_a_key_in_a_variants_name_is_redacted():

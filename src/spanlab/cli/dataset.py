@@ -34,9 +34,9 @@ if TYPE_CHECKING:
 @store_options
 def dataset(output: Path, level: Level, tool_calls: bool, quiet: bool, limit: int | None, selection: Selection) -> None:
     """Turn stored model calls or agent runs into a pydantic-evals dataset, newest first."""
-    from spanlab.evals.running.own_runs import EXPERIMENT, without_experiments
+    from spanlab.evals.running.own_runs import without_experiments
     from spanlab.exporters.dataset_files import dataset_format, write_dataset
-    from spanlab.exporters.dataset_rows import RowMaker
+    from spanlab.exporters.dataset_rows import EXPERIMENT, RowMaker
     from spanlab.store import open_store
 
     dataset_format(output)

@@ -19,11 +19,11 @@ from spanlab.evals.evaluators.evaluator import JUDGE_OFF
 from spanlab.evals.results.gates import Gates
 from spanlab.evals.results.runs import RunLog, write_results
 from spanlab.evals.running.items import Scored
-from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.scorer import Scoring
 from spanlab.evals.suites.loading import SuiteSource, load_suites
 from spanlab.evals.suites.plans import Plan, StoredPlan
 from spanlab.evals.suites.suite_runs import Choices, planned, run_plans
+from spanlab.exporters.dataset_rows import EXPERIMENT
 from spanlab.model import SpanlabError
 from spanlab.model.report import RunReport
 from spanlab.reports.runs import write_forecasts

@@ -1,5 +1,6 @@
 """A comparison's runs, as the rows and pairs of its report."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,9 +13,24 @@ from spanlab.model.comparison import Contrast, ScoredRun, VariantResult, scored_
 from spanlab.stats import Difference, Estimate, pass_hat_k
 from spanlab.stats.exact import TIE
 
+# As spanlab, the providers' clients and pydantic-ai word it. A command's failure reaches us only as text.
+_OUTAGE = re.compile(
+    r"\b(HTTP|Error code:|status_code:) (408|429|5\d\d)\b|\b(APIConnection|APITimeout|ModelConnection)Error\b"
+    r"|failed: (Connection error|no answer (from|within the time limit))"
+)
+
+
+def met_outage(attempt: Attempt) -> bool:
+    """Whether a provider was down or rationing calls, which shows nothing of how good the variant is."""
+    return attempt.error is not None and _OUTAGE.search(attempt.error) is not None
+
 
 def like_for_like(runs: Sequence[ScoredRun]) -> list[ScoredRun]:
-    """Scores each case on the metrics that every variant got on it, so that escaping a hard one is no gain."""
+    """Scores each case on the metrics that every variant got on it, so that escaping a hard one is no gain.
+
+    A run that met an outage has no score.
+    """
+    runs = [replace(run, score=None, passed=None) if met_outage(run.attempt) else run for run in runs]
     got: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for run in filter(_has_answer_scored, runs):
         got[run.attempt.case][run.attempt.variant].update(s.name for s in run.scores if s.value is not None)

@@ -10,10 +10,10 @@ from pydantic_ai.models import Model as PydanticModel
 from spanlab.evals.judging.calls import call_model
 from spanlab.evals.judging.evidence import shown
 from spanlab.evals.judging.prompts import said
-from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.runner import Variant
 from spanlab.evals.running.tasks import AnyCase
 from spanlab.experiments.command import Command
+from spanlab.exporters.dataset_rows import EXPERIMENT
 from spanlab.exporters.policy import current_redactor
 from spanlab.llm import TIMEOUT_S, AnyModel, Model
 from spanlab.model import Json, Message, Prompt, Text, UsageError

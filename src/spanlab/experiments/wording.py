@@ -4,23 +4,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from spanlab.experiments.contest import Contest
+from spanlab.experiments.standings import met_outage
 from spanlab.model.comparison import Contrast, ScoredRun, VariantResult
 from spanlab.reports.text import counted, one_line
 
 
 def verdict(contest: Contest, rows: Sequence[VariantResult], pairs: Sequence[Contrast], winner: str | None) -> str:
     leader, *others = rows
+    if all(0 < row.errors == row.runs for row in rows):
+        return "Cannot tell: every run failed."
     if leader.mean is None or leader.interval is None:
         return "Cannot tell: no run was scored."
-    if all(row.errors == row.runs for row in rows):
-        return "Cannot tell: every run failed."
     if not others:
         low, high = leader.interval
         return f"{leader.name} scores {leader.mean:.2f} (95% interval {low:.2f} to {high:.2f})."
+    if dead := [row.name for row in rows if 0 < row.errors == row.runs]:
+        return f"Cannot tell: every run of {', '.join(dead)} failed."
     if unscored := [row.name for row in others if row.mean is None]:
         return f"Cannot tell: no run of {', '.join(unscored)} was scored."
-    if dead := [row.name for row in rows if row.errors == row.runs]:
-        return f"Cannot tell: every run of {', '.join(dead)} failed."
     against = {
         pair.against if pair.variant == leader.name else pair.variant: pair for pair in _with(leader.name, pairs)
     }
@@ -31,7 +32,8 @@ def verdict(contest: Contest, rows: Sequence[VariantResult], pairs: Sequence[Con
     interval = f"95% interval {_points(low)} to {_points(high)}"
     if winner:
         beaten = f"{rival}," if len(others) == 1 else f"every other variant. It leads {rival}"
-        crashes = next(f" {rival} crashed in {_share(row)}." * bool(row.errors) for row in others if row.name == rival)
+        row = next(row for row in others if row.name == rival)
+        crashes = f" {rival} crashed in {_share(row.errors, row)}." * bool(row.errors)
         return f"{winner} is better than {beaten} by {_points(gap)} points ({interval}).{crashes}"
     if (pair.against, pair.variant) in contest.in_doubt():
         ahead, behind = (leader.name, rival) if gap > 0 else (rival, leader.name)
@@ -72,19 +74,22 @@ def capped(made: int, planned: int) -> str:
 
 def failure_notes(rows: Sequence[VariantResult], runs: Sequence[ScoredRun]) -> Iterator[str]:
     for row in rows:
-        if row.errors:
-            first = next(r.attempt.error for r in runs if r.attempt.variant == row.name and r.attempt.error is not None)
-            yield f"{row.name} scored 0 for crashing in {_share(row)} ({one_line(first)})."
+        crashed = [run for run in runs if run.attempt.variant == row.name and run.attempt.error is not None]
+        if own := [run.attempt.error for run in crashed if run.score is not None]:
+            yield f"{row.name} scored 0 for crashing in {_share(len(own), row)} ({one_line(own[0])})."
+        if down := [run.attempt.error for run in crashed if run.score is None and met_outage(run.attempt)]:
+            yield f"{row.name} met an outage in {_share(len(down), row)}, which went unscored ({one_line(down[0])})."
     if unscored := sum(row.judge_errors for row in rows):
         failed = next(score for run in runs for score in run.scores if score.error is not None)
         yield f"{counted(unscored, 'run')} went unscored, because {failed.name} failed: {one_line(failed.error)}"
-    if skipped := [run for run in runs if run.score is None and all(score.error is None for score in run.scores)]:
+    blank = [run for run in runs if run.score is None and run.attempt.error is None]
+    if skipped := [run for run in blank if all(score.error is None for score in run.scores)]:
         reason = next((f": {one_line(score.reason)}" for score in skipped[0].scores if score.reason), ".")
         yield f"{counted(len(skipped), 'run')} went unscored, because no evaluator applied{reason}"
 
 
-def _share(row: VariantResult) -> str:
-    return f"{row.errors:,} of {counted(row.runs, 'run')}"
+def _share(runs: int, row: VariantResult) -> str:
+    return f"{runs:,} of {counted(row.runs, 'run')}"
 
 
 def _with(variant: str, pairs: Sequence[Contrast]) -> list[Contrast]:

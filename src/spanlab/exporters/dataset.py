@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry.sdk.trace import ReadableSpan
 
 from spanlab.exporters.base import BatchExporter
-from spanlab.exporters.dataset_rows import DatasetRow, DatasetStats, Level, RowMaker
+from spanlab.exporters.dataset_rows import EXPERIMENT, DatasetRow, DatasetStats, Level, RowMaker
 from spanlab.exporters.policy import Patterns, current_redactor
 from spanlab.formats import from_sdk
 from spanlab.model import Batch, RawSpan, Span, SpanKey, Trace, UsageError
@@ -81,6 +81,8 @@ def to_dataset(
         raise UsageError(f"to_dataset takes rows, spans or traces, not {type(wrong[0]).__name__}.")
     rows = [item for item in given if isinstance(item, DatasetRow)]
     rows += RowMaker(level, tool_calls).rows(_read(given))
+    # Given alone, a comparison's runs were asked for. Among others, a loser's answers would become expected outputs.
+    rows = [row for row in rows if EXPERIMENT not in row.source.tags] or rows
     return build_dataset({row.name: row for row in rows}.values(), name)
 
 

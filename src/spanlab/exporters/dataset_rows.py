@@ -13,6 +13,8 @@ from spanlab.wire.shapes import present
 
 type Level = Literal["call", "run"]
 
+EXPERIMENT = "spanlab-experiment"
+"""The tag on every span of a task's, a variant's or a candidate's run, whose answers nobody has accepted."""
 ABOUT_THE_RECORDING = frozenset(
     {"model", "response_model", "provider", "finish_reason", "response_id", "tool_calls", "model_calls", "span_id"}
     | {"input_tokens", "output_tokens", "cost_usd", "start", "duration_ms", "tags", "conversation", "trace_id"}

@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
+from spanlab.exporters.dataset_rows import EXPERIMENT
 from spanlab.store.selection import Selection
-
-EXPERIMENT = "spanlab-experiment"
-"""The tag on every span of a task's, a variant's or a candidate's run."""
 
 
 def without_experiments(selection: Selection) -> Selection:

@@ -21,9 +21,9 @@ from spanlab.evals.evaluators.evaluator import AnyEvaluator
 from spanlab.evals.evaluators.fingerprint import digest
 from spanlab.evals.evaluators.loop import in_background
 from spanlab.evals.running.items import Item, Scored, Spend, content_digest
-from spanlab.evals.running.own_runs import EXPERIMENT
 from spanlab.evals.running.scorer import DEFAULT_CONCURRENCY, Scorer, Scoring
 from spanlab.evals.running.tasks import AnyCase, Task, Workers
+from spanlab.exporters.dataset_rows import EXPERIMENT
 from spanlab.exporters.policy import current_redactor
 from spanlab.model import Attempt, Batch, ConfigError, Score, SpanlabError, Trace
 from spanlab.pricing import Prices
