@@ -98,6 +98,17 @@ def test_one_helpful_line(cli, store, words, code, message):
     assert "sec" not in result.stderr.replace("such", "")
 
 
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [("count", 0), ("prune --older-than 1d", 0), ("clear -y", 0), ("trace ab", 1), ("triage", 1), ("export", 1)],
+)
+def test_a_mistyped_store_is_named(cli, store, project, words, code):
+    result = cli(*words.split(), "--store", "typo.db")
+    assert (result.exit_code, (project / "typo.db").exists()) == (code, False)
+    assert "typo.db does not exist" in result.stderr
+    assert "does not exist" not in cli(*words.split(), "--store", store.location).stderr
+
+
 def test_an_empty_list_is_still_json(cli):
     assert (json.loads(cli("spans", "--format", "json").stdout), cli("count").stdout) == ([], "0\n")
 
@@ -120,7 +131,7 @@ from spanlab.cli.app import app
 for words in (["spans"], ["traces"], ["metrics"], ["trace", {trace_id("t")!r}], ["span", {span_id("a")!r}]):
     app(words, standalone_mode=False)
 heavy = lambda *names: sorted(name for name in names if name in sys.modules)
-viewing = heavy("pydantic", "opentelemetry", "genai_prices", "openai")
+viewing = heavy("pydantic", "opentelemetry", "genai_prices", "openai", "urllib.request", "rich")
 spanlab.instrument()
 spanlab.tool(len)("x")
 spanlab.flush()

@@ -61,6 +61,10 @@ class App(click.Group):
             return None
         module, attribute = _HOMES[cmd_name].split(":")
         command: click.Command = getattr(import_module(f"spanlab.cli.{module}"), attribute)
+        if ctx and ctx.resilient_parsing:
+            from spanlab.cli.completion import add_completions
+
+            add_completions(command)
         return command
 
     def resolve_command(

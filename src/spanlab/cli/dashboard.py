@@ -6,6 +6,7 @@ import click
 
 from spanlab.cli.bulk import fewer_collections
 from spanlab.cli.listening import listening_options
+from spanlab.cli.missing_store import is_missing
 from spanlab.cli.options import limit_option, selection_options, store_options
 from spanlab.cli.output import Output, say
 from spanlab.model import UsageError
@@ -48,7 +49,9 @@ def dashboard(
 
         def announce(url: str, _: str | None) -> None:
             address = first_address(url, selection)
-            say(f"The dashboard for {store} is at {address}")
+            say(
+                f"The dashboard for {store}{', which does not exist yet,' * is_missing(store.location)} is at {address}"
+            )
             say("Sign in with the token as the password. Ctrl-C stops." if access.token else "Ctrl-C stops.")
             if not no_open:
                 open_browser(address)

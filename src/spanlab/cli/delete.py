@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from spanlab.cli.missing_store import is_missing
 from spanlab.cli.options import store_options
 from spanlab.cli.output import say
 from spanlab.config import store_folder
@@ -32,6 +33,7 @@ def clear(yes: bool, everything: bool) -> None:
             for path in (store_folder(store.location) / "results").glob(pattern):
                 path.unlink()
     say(f"Deleted {counted(deleted, 'span')}" + (", and every score, label and run." if everything else "."))
+    _note_if_missing(store.location)
     spools = spools_beside(store.location)
     if undelivered := sum(spool.discard() if everything else spool.waiting() for spool in spools):
         fate = "Deleted from the spool" if everything else "Kept in the spool, which `clear --all` empties"
@@ -45,3 +47,9 @@ def prune(older_than: str) -> None:
     """Delete the traces that ended before a time, whole and for good. Scores, labels and results stay."""
     with open_store() as store:
         say(f"Deleted {counted(store.prune(older_than), 'span')}; {store.count():,} remain.")
+        _note_if_missing(store.location)
+
+
+def _note_if_missing(location: str) -> None:
+    if is_missing(location):
+        say(f"The store {location} does not exist.")

@@ -159,5 +159,5 @@ def _why_nothing(store: Store) -> str:
         return f"Nothing matches among the {counted(held, 'span')} in {store}."
     state = f"No spans in {store} yet."
     if is_missing(store.location):
-        state = f"No spans: {store} does not exist. Check the path, or fill it."
-    return f"{state} Try `spanlab run -- python app.py` or `spanlab import FILE`."
+        state = f"No spans: {store} does not exist."
+    return f"{state} `spanlab run -- python app.py` or `spanlab import FILE` fills a store, and --store names one."
