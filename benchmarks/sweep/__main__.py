@@ -1,6 +1,7 @@
 """Times every command, Python call and HTTP route that reads or writes spans, and prints one Markdown table.
 
-Each cell is one run: its time, and its process's peak memory in MB. Progress goes to standard error.
+Each is run once. A cell has the longest time in its row's group, and the highest peak memory in MB.
+Every single figure goes to standard error.
 """
 
 import argparse
@@ -41,23 +42,26 @@ class Sweep:
         self.facts = {"python": sys.executable}
 
     def measurements(self):
-        """Each row's title, with a function that measures it."""
+        """Each piece of work, after its row's title and before a function that measures it."""
         (self.folder / "evals").mkdir()
-        (self.folder / "evals" / "replies.py").write_text(work.SUITE)
-        (self.folder / "program.py").write_text(work.PROGRAM)
+        for name, text in work.FILES.items():
+            (self.folder / name).write_text(text)
         yield from self._fill()
         self.facts |= json.loads(subprocess.check_output([*WORKER, "describe"], **self.where))
         with serving("serve", "--store", "received.db", **self.where) as receiver:
             self.facts["receiver"] = receiver.url
             yield from self._commands(self._chosen(work.COMMANDS))
-        yield from self._python()
+        yield from self._python(self._chosen(work.PYTHON))
         yield from self._requests()
         yield from self._commands(self._chosen(work.CHANGING))
 
-    def _chosen(self, rows):
-        if self.options.only:
-            return [row.lstrip("*") for row in rows if re.search(self.options.only, row.lstrip("*"))]
-        return [row.lstrip("*") for row in rows if self.name != "million" or not row.startswith("*")]
+    def _chosen(self, groups):
+        def wanted(row):
+            if self.options.only:
+                return re.search(self.options.only, row.lstrip("*"))
+            return self.name != "million" or not row.startswith("*")
+
+        return [(title, row.lstrip("*")) for title, rows in groups.items() for row in rows if wanted(row)]
 
     def _fill(self):
         """A million spans are piped in, since their file would take 4 GB. A kept store has no figures for this."""
@@ -70,47 +74,50 @@ class Sweep:
             return
         if self.name == "million":
             with subprocess.Popen([*WORKER, "lines", self.name], stdout=subprocess.PIPE, **self.where) as source:
-                yield "import", partial(command, ["import", "-"], stdin=source.stdout, **self.where)
+                yield "`import`", "import", partial(command, ["import", "-"], stdin=source.stdout, **self.where)
         else:
-            yield "import", partial(command, ["import", "input.jsonl"], **self.where)
+            yield "`import`", "import", partial(command, ["import", "input.jsonl"], **self.where)
         yield from self._commands(work.SCORING)
         if kept:
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.folder / "spans.db", kept)
 
-    def _commands(self, rows):
-        for row in rows:
-            yield row, partial(command, [word.format(**self.facts) for word in row.split()], **self.where)
+    def _commands(self, chosen):
+        for title, row in chosen:
+            yield title, row, partial(command, [word.format(**self.facts) for word in row.split()], **self.where)
 
-    def _python(self):
-        if rows := self._chosen(work.PYTHON):
-            line = [*WORKER, "evaluate", json.dumps(self.facts), *rows]
-            for row, taken in zip(rows, subprocess.check_output(line, **self.where).splitlines(), strict=True):
-                yield row, partial(Usage, *map(float, taken.split()))
+    def _python(self, chosen):
+        if chosen:
+            line = [*WORKER, "evaluate", json.dumps(self.facts), *(row for _, row in chosen)]
+            for named, taken in zip(chosen, subprocess.check_output(line, **self.where).splitlines(), strict=True):
+                yield *named, partial(Usage, *map(float, taken.split()))
 
     def _requests(self):
         swapped = self.facts | {"trace": self.facts["other"], "other": self.facts["trace"]}
 
         def get(row):
             """A first request also imports and compiles. It asks for another trace, so that none is cached."""
-            first = server.request(row.format(**self.facts if "{span}" in row else swapped))
-            return first if first.cpu_seconds > 2 else server.request(row.format(**self.facts))
+            first = dashboard.request(row.format(**self.facts if "{span}" in row else swapped))
+            return first if first.cpu_seconds > 2 else dashboard.request(row.format(**self.facts))
 
-        with serving("dashboard", "--no-open", **self.where) as server:
-            for row in self._chosen(work.ROUTES):
-                yield f"GET {row}", partial(get, row)
-            for row in self._chosen(work.POSTS):
-                file, content_type = work.POSTS[row]
-                yield f"POST {row}", partial(server.request, row, self.folder / file, content_type)
-        for row in self._chosen(["gateway"]):
-            with serving(row, "--upstream", self.where["env"]["OPENAI_BASE_URL"], **self.where) as server:
-                yield "gateway, one call", partial(server.request, "/v1/chat/completions", self.folder / "call.json")
+        with (
+            serving("dashboard", "--no-open", **self.where) as dashboard,
+            serving("gateway", "--upstream", self.where["env"]["OPENAI_BASE_URL"], **self.where) as gateway,
+        ):
+            for title, row in self._chosen(work.ROUTES):
+                yield title, f"GET {row}", partial(get, row)
+            for title, row in self._chosen(work.POSTS):
+                server, (file, content_type) = gateway if "chat" in row else dashboard, work.BODIES[row]
+                yield title, f"POST {row}", partial(server.request, row, self.folder / file, content_type)
 
 
-def cell(usage, cpu):
-    seconds = usage.cpu_seconds if cpu else usage.seconds
+def cell(usages, cpu):
+    """None stands for a failure."""
+    if not usages or None in usages:
+        return "FAILED" if usages else ""
+    seconds = max(usage.cpu_seconds if cpu else usage.seconds for usage in usages)
     shown = f"{seconds * 1000:.0f} ms" if seconds < 0.1 else f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{shown}, {usage.megabytes:.0f}"
+    return f"{shown}, {max(usage.megabytes for usage in usages):.0f}"
 
 
 def main():
@@ -120,23 +127,25 @@ def main():
     parser.add_argument("--only", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     options = parser.parse_args()
-    names = options.stores or [name for name in STORES if name != "million"]
-    table = defaultdict(dict)
+    if unknown := set(options.stores) - STORES.keys():
+        parser.error(f"there is no store {min(unknown)!r}")
+    names = [name for name in STORES if name in options.stores or not (options.stores or name == "million")]
+    table, failed = defaultdict(lambda: defaultdict(list)), False
     for name in names:
         with scratch() as (folder, environment), Provider(default=VERDICT) as provider:
-            for row, measure in Sweep(name, options, folder, environment | provider.environment).measurements():
+            for title, row, measure in Sweep(name, options, folder, environment | provider.environment).measurements():
                 try:
-                    table[row][name] = cell(measure(), options.cpu)
+                    usage = measure()
                 except (RuntimeError, OSError) as error:
-                    table[row][name] = "FAILED"
+                    usage, failed = None, True
                     print(error, file=sys.stderr)
+                table[title][name].append(usage)
                 provider.requests.clear()
-                print(f"{name}: {row}: {table[row][name]}", file=sys.stderr)
+                print(f"{name}: {row}: {cell([usage], options.cpu)}", file=sys.stderr)
     print(f"| Time, peak MB | {' | '.join(STORES[name] for name in names)} |\n|{' --- |' * (len(names) + 1)}")
-    for row, cells in table.items():
-        title = re.sub(r"{(\w+)}", lambda found: found[1].upper(), row)
-        print(f"| `{title}` | {' | '.join(cells.get(name, '') for name in names)} |")
-    sys.exit(any("FAILED" in cells.values() for cells in table.values()))
+    for title, by_store in table.items():
+        print(f"| {title} | {' | '.join(cell(by_store[name], options.cpu) for name in names)} |")
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

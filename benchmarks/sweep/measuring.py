@@ -24,8 +24,14 @@ class Usage(NamedTuple):
     megabytes: float
 
 
+def _restart_peak(pid):
+    """From the process's present size."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
 def command(words, **options) -> Usage:
     """A child's peak starts from its parent's, so this process must stay smaller than any command."""
+    _restart_peak("self")
     with tempfile.TemporaryFile("w+", encoding="utf-8") as messages:
         start = time.perf_counter()
         with subprocess.Popen([*SPANLAB, *words], stdout=subprocess.DEVNULL, stderr=messages, **options) as process:
@@ -41,7 +47,7 @@ class Server(NamedTuple):
     url: str
 
     def request(self, path, body: Path | None = None, content_type="application/json") -> Usage:
-        Path(f"/proc/{self.pid}/clear_refs").write_text("5")  # the peak starts again from the present size
+        _restart_peak(self.pid)
         headers = {"Content-Type": content_type, "Content-Length": str(body.stat().st_size)} if body else {}
         start, cpu = time.perf_counter(), self._cpu_seconds()
         with (body or Path(os.devnull)).open("rb") as file:
