@@ -63,6 +63,14 @@ STEPS = {
         {"openinference.span.kind": "TOOL", "input.value": "Oslo", "output.value": "1.10"},
         ("tool", {"input": "Oslo"}, "1.10"),
     ),
+    "a repr with a backslash": (
+        {"openinference.span.kind": "TOOL", "input.value": repr({"find": "\\d\n"})},
+        ("tool", {"find": "\\d\n"}, None),
+    ),
+    "text that only resembles a repr": (
+        {"openinference.span.kind": "TOOL", "input.value": r"'\d+'"},
+        ("tool", {"input": r"'\d+'"}, None),
+    ),
     "a tool's repr": ({"openinference.span.kind": "TOOL", "input.value": "{'n': 1}"}, ("tool", {"n": 1}, None)),
     "hidden values": (
         {"openinference.span.kind": "TOOL", "input.value": "__REDACTED__", "output.value": "__REDACTED__"},

@@ -17,6 +17,7 @@ _HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<elided>"})
 _MOST_TOKENS = 2**40
 _DEEPEST = 200
 _LONGEST_REPR = 20_000
+_FOREIGN_ESCAPE = re.compile(r"""\\[^'"nrtxuU]""")
 _INDEXED = re.compile(r"([0-9]{1,6})\.(.+)")
 
 
@@ -89,6 +90,9 @@ def guessed(value: Any) -> Json:
 def literal(value: Json) -> Json:
     """The data in a Python `repr`, which some frameworks record in place of JSON. Anything else stays."""
     if type(value) is str and len(value) < _LONGEST_REPR and value[:1] in "{['\"":
+        # No repr has such an escape, and Python's parser would print a warning about it in the traced program.
+        if _FOREIGN_ESCAPE.search(value.replace("\\\\", "")):
+            return value
         try:
             return orjson.loads(orjson.dumps(ast.literal_eval(value)))
         except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
