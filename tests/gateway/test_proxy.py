@@ -3,6 +3,7 @@ import gzip
 import json
 import socket
 from itertools import product
+from pathlib import Path
 
 import anthropic
 import httpx2
@@ -14,6 +15,7 @@ from spanlab.gateway.upstream import Upstream
 from tests.support.gateway import Gateway, stored_spans, through
 from tests.support.model_calls import APIS, QUESTION, arguments, resource, word_in
 from tests.support.provider import Provider, Turn
+from tests.support.tracing import run_program
 
 TURN = Turn("It rains in Bø ☔", reasoning="Hm.", cache_read_tokens=4, headers={"x-request-id": "req_7"})
 CALLS = list(product(APIS, [False, True]))
@@ -243,3 +245,19 @@ def test_bad_options_get_one_line(cli, options, message):
     assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
     assert message in result.stderr
     assert "hush" not in result.stderr
+
+
+@pytest.mark.parametrize(("store", "spans"), [(None, 3), ("other.db", 1)])
+def test_a_program_that_records_in_the_gateways_store_is_recorded_once(provider, gateway, store, spans):
+    done = run_program(f"""
+import openai, spanlab
+spanlab.instrument({store!r})
+with spanlab.trace("step"):
+    for url in {gateway.url!r}, {provider.url!r}:
+        openai.OpenAI(base_url=url, api_key="k").chat.completions.create(model="m", messages=[])
+""")
+    assert (done.stderr, gateway.stop()) == ("", 0)
+    with spanlab.open_store() as found:
+        assert [len(trace.spans) for trace in found.traces()] == [spans]
+        assert list(Path(found.location).parent.glob(".gateway*")) == []
+    assert [name for request in provider.requests for name in request.headers if "spanlab" in name] == []

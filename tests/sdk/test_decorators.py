@@ -215,6 +215,12 @@ async def test_a_coroutine_behind_a_plain_wrapper_is_timed_to_its_end():
     assert (shape(captured.trace), captured.trace.output) == ([(0, "fetch"), (1, "double")], 2)
 
 
+def test_a_template_is_its_text_and_a_function_has_no_address():
+    city = "Oslo"
+    shown = [t"{city!r} at {3.14159:.1f} {city:sql}", json.loads]
+    assert json.loads(to_json(shown)) == ["'Oslo' at 3.1 Oslo", "<function loads>"]
+
+
 def test_threads_and_reused_pools_run_under_the_span_that_gave_them_the_work():
     @spanlab.agent
     def fan_out(n, executor, pool):

@@ -1,6 +1,7 @@
 """An `@llm` around a call that is traced anyway."""
 
 import functools
+import uuid
 
 import pytest
 from opentelemetry.trace import SpanKind
@@ -43,17 +44,29 @@ spanlab.llm(lambda text: attempt(text))("Hei")
     assert (done.stderr, totals.spans, totals.model_calls, totals.input_tokens) == ("", 3, 1, 12)
 
 
-def test_a_reply_from_the_functions_own_cache_is_not_a_second_call():
+@pytest.mark.parametrize("returns", ["the reply", "its text", "an untraced reply"])
+def test_a_reply_from_the_functions_own_cache_is_not_a_second_call(returns):
     with Provider() as provider, spanlab.capture() as captured, spanlab.trace("run"):
 
         @spanlab.llm
         @functools.cache
         def ask(prompt):
-            return provider.openai().responses.create(model="gpt-5-mini", input=prompt)
+            if returns == "an untraced reply":
+                return {"id": uuid.uuid4().hex, "content": "Hello", "usage": {"input_tokens": 12, "output_tokens": 1}}
+            reply = provider.openai().responses.create(model="gpt-5-mini", input=prompt)
+            return reply.output_text if returns == "its text" else reply
 
-        assert ask("Hei") is ask("Hei")
+        for prompt in ("Hei", "Hallo", "Hei"):
+            ask(prompt)
     trace = captured.trace
-    assert (len(trace.model_calls), trace.input_tokens, trace.spans[-1].kind) == (1, 12, "operation")
+    assert (len(trace.model_calls), trace.input_tokens, trace.spans[-1].kind) == (2, 24, "operation")
+
+
+def test_a_stub_that_repeats_its_reply_is_called_each_time():
+    with spanlab.capture() as captured, spanlab.trace("run"):
+        for _ in range(2):
+            spanlab.llm(lambda prompt: {"id": "chatcmpl-1", "content": "Hello"})("Hei")
+    assert len(captured.trace.model_calls) == 2
 
 
 def test_the_span_is_a_clients_call_named_for_its_model_and_a_stream_is_not_its_output():

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from spanlab.gateway.incoming import Incoming, TooLarge, send_answer
 from spanlab.gateway.passage import Passage
 from spanlab.gateway.upstream import Upstream
+from spanlab.sdk.clients.gateways import RECORDED_HEADER
 from spanlab.web.access import Access, is_loopback
 from spanlab.wire import Failure, Heard
 
@@ -63,7 +64,7 @@ class Proxy:
             leaving.cancel()
             relay.cancel()
             passage.end_ns = time_ns()
-            if incoming.api:
+            if incoming.api and RECORDED_HEADER not in incoming.headers:
                 self._record(passage)
         await asyncio.wait((relay,))
         return None if relay.cancelled() else relay.result()

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanlab import web
+from spanlab.config import private_folder
 from spanlab.exporters.policy import current_redactor
 from spanlab.gateway.incoming import refusal
 from spanlab.gateway.proxy import Proxy
@@ -16,6 +19,7 @@ from spanlab.gateway.replaying import Replay
 from spanlab.gateway.upstream import Upstream
 from spanlab.model import StoreError
 from spanlab.recordings import Player, load_recording
+from spanlab.sdk.clients.gateways import sign_of
 from spanlab.store import Store
 
 type Say = Callable[[str], None]
@@ -23,8 +27,17 @@ type Say = Callable[[str], None]
 
 def forward(upstream: Upstream, store: Store, access: web.Access, port: int, *, on_ready: Say, on_problem: Say) -> int:
     """The number of model calls recorded. Raises StoreError, once stopped, if any call was not."""
-    with Recorder(store, on_problem) as recorder:
-        _run(Proxy(upstream, access, recorder.record), access, port, on_ready)
+    with Recorder(store, on_problem) as recorder, ExitStack() as at_end:
+
+        def put_up_sign(url: str) -> None:
+            sign = sign_of(store.location, urlsplit(url).port or port)
+            with suppress(OSError):  # a store on a server needs no folder that can be written to
+                private_folder(sign.parent)
+                sign.touch()
+                at_end.callback(sign.unlink, missing_ok=True)
+            on_ready(url)
+
+        _run(Proxy(upstream, access, recorder.record), access, port, put_up_sign)
     if lost := recorder.calls - recorder.recorded:
         raise StoreError(f"{lost:,} of {recorder.calls:,} model calls could not be recorded.")
     return recorder.recorded

@@ -6,9 +6,9 @@ from spanlab.config import load_config
 from spanlab.model import ConfigError
 
 _SMALL_MODELS = {
-    "OPENAI_API_KEY": "openai:gpt-5-mini",
+    "OPENAI_API_KEY": "openai:gpt-6-luna",
     "ANTHROPIC_API_KEY": "anthropic:claude-haiku-4-5",
-    "OPENROUTER_API_KEY": "openrouter:openai/gpt-5-mini",
+    "OPENROUTER_API_KEY": "openrouter:openai/gpt-6-luna",
 }
 
 

@@ -11,12 +11,14 @@ from opentelemetry.trace import Span as LiveSpan
 
 from spanlab.exporters.policy import current_redactor
 from spanlab.formats import from_sdk
-from spanlab.model import Batch, Kind, Span, SpanlabError, Trace
+from spanlab.model import Batch, Kind, RawSpan, Span, SpanlabError, Trace
+from spanlab.model.attributes import UNFINISHED_WORK
 from spanlab.model.raw import REMOTE_PARENT
 from spanlab.sdk.clients import end_open_streams
 from spanlab.sdk.observer import OBSERVER
-from spanlab.sdk.scope import Scope, Sink, Tags, as_tags, current_scope, inside, with_scope
+from spanlab.sdk.scope import Scope, Tags, as_tags, current_scope, inside, with_scope
 from spanlab.sdk.setup import trace_clients
+from spanlab.sdk.sinks import Sink
 from spanlab.sdk.spans import end_span, record_error, start_span
 from spanlab.sdk.steps.step import Step
 
@@ -27,23 +29,41 @@ class Captured:
     def __init__(self, outer_id: int = 0) -> None:
         self._outer_id = f"{outer_id:016x}"
         self._sink = Sink()
+        self._own: list[RawSpan] = []
+        self._from_workers: list[RawSpan] = []
+        self._unfinished: set[str] = set()
         self._batch = Batch()
         self._traces: list[Trace] | None = []
 
     def _close(self, outer_trace_id: int = 0) -> None:
         """A stream that was left unread is part of the run too. Streams in a trace around it may be other tasks'."""
         end_open_streams({f"{trace_id:032x}" for trace_id in self._sink.trace_ids - {outer_trace_id}})
-        self._sink.is_open = False
+        self._look_around()
+        self._sink.close()
+
+    def _look_around(self) -> None:
+        """In this order, so that work which ends meanwhile is either read or known to be missing."""
+        self._unfinished = {f"{trace_id:032x}" for trace_id in self._sink.unfinished()}
+        if arrived := self._sink.from_workers()[len(self._from_workers) :]:
+            self._from_workers += current_redactor().batch(Batch(arrived)).spans
+
+    def _marked(self, raw: RawSpan) -> RawSpan:
+        if raw.parent_id == self._outer_id:
+            # The span around the capture is not in it, and must not be taken for a lost parent.
+            raw = replace(raw, flags=raw.flags | REMOTE_PARENT)
+        if raw.trace_id in self._unfinished and raw.parent_id in (None, self._outer_id):
+            raw = replace(raw, attributes={**raw.attributes, UNFINISHED_WORK: True})
+        return raw
 
     @property
     def batch(self) -> Batch:
-        if ended := self._sink.ended[len(self._batch.spans) :]:
-            # The span around the capture is not in it, and must not be taken for a lost parent.
-            spans = [
-                replace(raw, flags=raw.flags | REMOTE_PARENT) if raw.parent_id == self._outer_id else raw
-                for raw in current_redactor().batch(from_sdk(ended)).spans
-            ]
-            self._batch, self._traces = Batch([*self._batch.spans, *spans]), None
+        if self._sink.is_open:
+            self._look_around()
+        if ended := self._sink.ended[len(self._own) :]:
+            self._own += current_redactor().batch(from_sdk(ended)).spans
+        spans = [self._marked(raw) for raw in self._own + self._from_workers]
+        if spans != list(self._batch.spans):
+            self._batch, self._traces = Batch(spans), None
         return self._batch
 
     @property
@@ -78,7 +98,7 @@ class Captured:
 
 @contextmanager
 def capture(*, everywhere: bool = False) -> Iterator[Captured]:
-    """Collect the spans of the block, and of the tasks and threads that it starts.
+    """Collect the spans of the block, and of the tasks, threads and multiprocessing workers that it starts.
 
     With `everywhere`, also collect those of threads and tasks that were already running.
     """

@@ -1,18 +1,24 @@
 """The one span processor that spanlab adds to a provider: it tags spans, fills captures and runs callbacks."""
 
+import os
+
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.trace import SpanContext
 
 from spanlab.model import attributes as names
 from spanlab.sdk import callbacks
 from spanlab.sdk.delivery.processor import ExportProcessor
-from spanlab.sdk.scope import NO_SCOPE, Scope, Sink, as_tags, current_scope
+from spanlab.sdk.scope import NO_SCOPE, Scope, as_tags, current_scope
+from spanlab.sdk.sinks import Sink
 
 
 class Observer(SpanProcessor):
     def __init__(self) -> None:
         self.export: ExportProcessor | None = None
         """Where ended spans go once `instrument()` has been called."""
+        self.store: str | None = None
+        """The location of the store among them."""
         self.catch_all: tuple[Sink, ...] = ()
         """Captures that take spans from every thread and task."""
         self._sinks: dict[int, tuple[Sink, ...]] = {}
@@ -22,6 +28,20 @@ class Observer(SpanProcessor):
         """Whether a capture, a callback or an `@llm` may need a span at the moment that it starts or ends."""
         return bool(self._sinks or self.catch_all or callbacks.registered or current_scope().call)
 
+    def sinks_for(self, scope: Scope, parent: SpanContext | None) -> tuple[Sink, ...]:
+        """The open captures that a span starting here belongs to."""
+        sinks = scope.sinks
+        if not sinks and self._sinks and parent:
+            sinks = self._sinks.get(parent.span_id, ())
+        if self.catch_all and not scope.apart:
+            sinks = tuple({*sinks, *self.catch_all})
+        return sinks and tuple(sink for sink in sinks if sink.is_open)
+
+    def restart_in_child(self) -> None:
+        """A forked child's copies of the captures are read by nobody."""
+        self.catch_all = ()
+        self._sinks.clear()
+
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         scope = current_scope(parent_context)
         if scope is NO_SCOPE and parent_context is not None:
@@ -30,15 +50,10 @@ class Observer(SpanProcessor):
             _stamp(span, scope)
             if scope.call is not None:
                 scope.call.notice(span)
-        sinks = scope.sinks
-        if not sinks and self._sinks and span.parent:
-            sinks = self._sinks.get(span.parent.span_id, ())
-        if self.catch_all and not scope.apart:
-            sinks = tuple({*sinks, *self.catch_all})
-        if sinks and (sinks := tuple(sink for sink in sinks if sink.is_open)):
+        if sinks := self.sinks_for(scope, span.parent):
             self._sinks[span.context.span_id] = sinks
             for sink in sinks:
-                sink.trace_ids.add(span.context.trace_id)
+                sink.start(span)
         if callbacks.registered:
             callbacks.started(span)
 
@@ -46,7 +61,7 @@ class Observer(SpanProcessor):
         if self._sinks:
             for sink in self._sinks.pop(span.context.span_id, ()):
                 if sink.is_open:
-                    sink.ended.append(span)
+                    sink.end(span)
         if self.export is not None:
             self.export.on_end(span)
         if callbacks.registered:
@@ -75,3 +90,5 @@ def _stamp(span: Span, scope: Scope) -> None:
 
 
 OBSERVER = Observer()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=OBSERVER.restart_in_child)

@@ -2,13 +2,16 @@
 
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from opentelemetry.context import Context, attach, get_current
 from opentelemetry.trace import INVALID_SPAN, get_current_span, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.scope import TagBlock, as_tags, current_scope, with_scope
+from spanlab.sdk.sinks import WorkerSink
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -20,18 +23,32 @@ class Origin:
     tags: tuple[str, ...] = ()
     conversation: str | None = None
     judge: bool = False
+    inboxes: tuple[Path, ...] = ()
+    """Where the open captures take spans."""
 
     @classmethod
     def of(cls, context: Context) -> Self:
         headers: dict[str, str] = {}
         _W3C.inject(headers, context)
         scope = current_scope(context)
-        return cls(headers, scope.tags, scope.conversation, scope.judge)
+        sinks = OBSERVER.sinks_for(scope, get_current_span(context).get_span_context())
+        inboxes = tuple(sink.inbox() for sink in sinks if sink.reaches_workers)
+        return cls(headers, scope.tags, scope.conversation, scope.judge, inboxes)
 
     def context(self) -> Context:
-        """The current context, with this span and these tags in place of any that a fork left in it."""
-        block = TagBlock(self.tags, self.conversation, None)
-        scope = replace(current_scope(), tags=self.tags, conversation=self.conversation, judge=self.judge, block=block)
+        """The current context, with this span, tags and captures in place of any that a fork left in it."""
+        if self.inboxes:
+            from spanlab.sdk.setup import trace_clients  # which imports this module
+
+            trace_clients()
+        scope = replace(
+            current_scope(),
+            tags=self.tags,
+            conversation=self.conversation,
+            judge=self.judge,
+            sinks=tuple(WorkerSink(inboxes=[inbox]) for inbox in self.inboxes),
+            block=TagBlock(self.tags, self.conversation, None),
+        )
         return _W3C.extract(self.headers, with_scope(scope, set_span_in_context(INVALID_SPAN)))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry import trace
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
@@ -86,10 +87,17 @@ def own_provider() -> TracerProvider:
             raised = {name: _RAISED_LIMIT for name, variables in _LIMITS.items() if not any(map(os.getenv, variables))}
             # The default sampler would drop everything under a TRACEPARENT that is marked as not sampled.
             sampler = None if os.getenv("OTEL_TRACES_SAMPLER") else ALWAYS_ON
-            providers.own = TracerProvider(sampler, span_limits=SpanLimits(**raised))
+            providers.own = TracerProvider(sampler, _resource(), span_limits=SpanLimits(**raised))
             providers.own_has_defaults = sdk_has_its_defaults()
             join(providers.own)
         return providers.own
+
+
+def _resource() -> Resource:
+    try:
+        return Resource.create()
+    except RuntimeError:  # it runs its detectors in a pool, which Python refuses once the main thread has ended
+        return OTELResourceDetector().detect()
 
 
 def ensure_provider() -> None:

@@ -50,6 +50,7 @@ def recorded(
             raise UsageError(f"{option} should be 'recorded' or 'live', not {mode!r}.")
     if recording_again() and isinstance(source, (str, os.PathLike)) and _may_replace(path := Path(source).expanduser()):
         with capture(everywhere=True) as captured:
+            captured._sink.reaches_workers = False  # a replay cannot answer them
             yield
         if not captured.traces:
             raise SpanlabError(f"The block made no model call and no tool call, so {path} was not recorded.")

@@ -3,25 +3,15 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Token
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import time_ns
 
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
-from opentelemetry.sdk.trace import ReadableSpan
 
+from spanlab.sdk.sinks import Sink
 from spanlab.sdk.steps.enclosing import EnclosingCall
 
 type Tags = str | Iterable[str]
-
-
-@dataclass(slots=True, eq=False)
-class Sink:
-    """Where one capture's spans gather."""
-
-    ended: list[ReadableSpan] = field(default_factory=list)
-    trace_ids: set[int] = field(default_factory=set)
-    is_open: bool = True
-    """A thread that was started inside a capture may run on long after it."""
 
 
 @dataclass(slots=True, eq=False)

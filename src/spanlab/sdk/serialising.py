@@ -1,10 +1,12 @@
 """Users' arguments and results as JSON. No object makes this raise, and no iterator is consumed."""
 
 import dataclasses
+import re
 from collections import deque
 from collections.abc import Mapping, Set
 from decimal import Decimal
 from os import PathLike
+from string.templatelib import Interpolation, Template, convert
 from typing import cast
 
 import orjson
@@ -15,6 +17,7 @@ MAX_BYTES = 32 * 1024 * 1024
 """A larger value is recorded as a note of its size and its start."""
 _MAX_DEPTH = 64
 _MAX_REPR = 2000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
@@ -47,17 +50,32 @@ def _plain(value: object) -> Json:
         return float(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return f"<{len(value):,} bytes>"
+    if isinstance(value, Template):
+        return "".join(_filled(part) if isinstance(part, Interpolation) else part for part in value)
     return str(value) if isinstance(value, Decimal | PathLike) else _label(value)
 
 
+def _filled(field: Interpolation[object]) -> str:
+    """As an f-string would, though a template's format may be one that only its own library knows."""
+    value = convert(field.value, field.conversion)
+    try:
+        return format(value, field.format_spec)
+    except TypeError, ValueError:
+        return str(value)
+
+
 def _label(value: object) -> str:
-    """The default repr holds an address, which would make two equal calls look different."""
+    """Many reprs hold an address, which would make two equal calls look different."""
     kind = type(value)
     try:
         text = f"<{kind.__qualname__}>" if kind.__repr__ is object.__repr__ else repr(value)
     except Exception:
         return f"<{kind.__qualname__}>"
-    return text if len(text) <= _MAX_REPR else f"<{kind.__qualname__}, with a repr of {len(text):,} characters>"
+    return (
+        _ADDRESS.sub(">", text)
+        if len(text) <= _MAX_REPR
+        else f"<{kind.__qualname__}, with a repr of {len(text):,} characters>"
+    )
 
 
 def _carefully(value: object, path: tuple[int, ...]) -> Json:

@@ -33,7 +33,6 @@ from spanlab.sdk.provider import CurrentProvider, ensure_provider, forget_provid
 
 @dataclass
 class _Setup:
-    location: str | None = None
     store: SpanExporter | None = None
     exporters: list[SpanExporter] = field(default_factory=list)
     inherited: bool = False
@@ -76,7 +75,7 @@ def instrument(
             _setup.inherited = False
         _setup.exporters += [lane.exporter for lane in map(processor.add, exporters) if lane]
         instrument_clients(_CURRENT)
-        hand_to_workers(_instrument_worker, str(_setup.location), _setup.exporters)
+        hand_to_workers(_instrument_worker, str(OBSERVER.store), _setup.exporters)
 
 
 def _instrument_worker(location: str, content: bool, patterns: Patterns, exporters: Iterable[SpanExporter]) -> None:
@@ -123,10 +122,10 @@ def reset() -> None:
         end_open_streams()
         for processor in filter(None, [OBSERVER.export, *_setup.attached]):
             processor.stop()
-        if _setup.location is not None and os.environ.get("SPANLAB_STORE") == _setup.location:
+        if OBSERVER.store is not None and os.environ.get("SPANLAB_STORE") == OBSERVER.store:
             del os.environ["SPANLAB_STORE"]
             os.environ.update({"SPANLAB_STORE": _setup.store_variable} if _setup.store_variable else {})
-        OBSERVER.export, _setup = None, _Setup()
+        OBSERVER.export, OBSERVER.store, _setup = None, None, _Setup()
         forget_workers()
         callbacks.registered.clear()
         uninstrument_clients()
@@ -137,7 +136,7 @@ def reset() -> None:
 
 
 def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
-    location = find_store(store or _setup.location, usable_config())
+    location = find_store(store or OBSERVER.store, usable_config())
     processor = OBSERVER.export
     if processor is None:
         processor = OBSERVER.export = ExportProcessor()
@@ -146,7 +145,7 @@ def _record_in(store: str | os.PathLike[str] | None) -> ExportProcessor:
         forward_if_asked(processor)
         exits.before_exit(end_open_calls)
         join_outer_process()
-    elif location != _setup.location:
+    elif location != OBSERVER.store:
         _move_store(processor, location)
     ensure_provider()
     return processor
@@ -156,7 +155,7 @@ def _move_store(processor: ExportProcessor, location: str) -> None:
     os.environ["SPANLAB_STORE"] = location  # child processes, and `open_store()` here, find the same one
     if _setup.store is not None:
         processor.remove(_setup.store)
-    _setup.location, _setup.store = location, _store_exporter(location)
+    OBSERVER.store, _setup.store = location, _store_exporter(location)
     if _setup.store is not None:
         processor.add(_setup.store)
 

@@ -1,19 +1,23 @@
-"""Carrying the current span into threads and pools, which Python starts with an empty context."""
+"""Carrying the current span into threads, processes and pools, which Python starts with an empty context."""
 
+import contextvars
 import functools
-import multiprocessing.pool
+import multiprocessing
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any
 
 from opentelemetry.context import Context, attach, detach, get_current
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import INVALID_SPAN, get_current_span, set_span_in_context
 
+from spanlab.sdk.observer import OBSERVER
 from spanlab.sdk.origin import Origin
 from spanlab.sdk.scope import current_scope, with_scope
 
@@ -81,22 +85,52 @@ class _Job:
         return functools.partial, (_run_from, Origin.of(self.carried), self.function)
 
 
-def _carry_into_jobs(pool: type, method: str) -> None:
-    submit = getattr(pool, method)
+def _note_work[Work](work: Work, is_going: Callable[[Work], bool]) -> None:
+    """A capture that is read before this work is over may lack its spans."""
+    parent = get_current_span().get_span_context()
+    for sink in OBSERVER.sinks_for(current_scope(), parent):
+        sink.work[work] = parent.trace_id, is_going
 
-    # An empty context is carried too: a pool's worker may have been started inside some earlier span.
+
+def _job(function: Callable[..., Any]) -> _Job:
+    """An empty context is carried too: a pool's worker may have been started inside some earlier span."""
+    return _Job(Context(get_current().copy()), function)
+
+
+def _carry_into_executor(executor: Any) -> None:
+    submit = executor.submit
+
     @functools.wraps(submit)
-    def carrying(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        carried = Context(get_current().copy())
-        if args:
-            args = (_Job(carried, args[0]), *args[1:])
-        elif "func" in kwargs:
-            kwargs["func"] = _Job(carried, kwargs["func"])
-        if pool is ThreadPoolExecutor:  # it starts its threads here, and they belong to no one job
-            return _run_in(Context(), submit, self, *args, **kwargs)
-        return submit(self, *args, **kwargs)
+    def carrying(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        interpreters = getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
+        job = function if isinstance(self, interpreters) else _job(function)  # a subinterpreter cannot load orjson
+        # It starts its workers here, and they belong to no one job.
+        future = _run_in(Context(), submit, self, job, *args, **kwargs)
+        _note_work(future, lambda job: not job.done())
+        return future
 
-    setattr(pool, method, carrying)
+    executor.submit = carrying
+
+
+def _carry_into_callbacks(futures: ModuleType) -> None:
+    add = futures.Future.add_done_callback
+    futures.Future.add_done_callback = functools.wraps(add)(lambda self, fn: add(self, _job(fn)))
+
+
+def _carry_into_pools(pools: ModuleType) -> None:
+    def around(submit: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.wraps(submit)(lambda self, func, *args, **kwargs: submit(self, _job(func), *args, **kwargs))
+
+    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        setattr(pools.Pool, method, around(getattr(pools.Pool, method)))
+    make = pools.ApplyResult.__init__
+
+    @functools.wraps(make)
+    def carrying(result: Any, pool: Any, callback: Any, error_callback: Any) -> None:
+        make(result, pool, callback and _job(callback), error_callback and _job(error_callback))
+        _note_work(result, lambda job: not job.ready())
+
+    pools.ApplyResult.__init__ = carrying
 
 
 def _carry_into_threads() -> None:
@@ -104,17 +138,31 @@ def _carry_into_threads() -> None:
 
     @functools.wraps(start)
     def carrying(thread: threading.Thread) -> None:
-        if carried := get_current():
-            run, inherited = thread.run, (_DaemonInherited if thread.daemon else _Inherited)(carried.copy())
-
-            def run_inside() -> None:
-                vars(thread).pop("run", None)
-                _run_in(inherited, run)
-
-            vars(thread)["run"] = run_inside
+        # A thread that was given `context=` runs in that.
+        if get_current() and vars(thread).get("_context") is None:
+            own = contextvars.copy_context() if sys.flags.thread_inherit_context else contextvars.Context()
+            own.run(attach, (_DaemonInherited if thread.daemon else _Inherited)(get_current().copy()))
+            vars(thread)["_context"] = own
         start(thread)
+        if not thread.daemon:
+            _note_work(thread, threading.Thread.is_alive)
 
     threading.Thread.start = carrying  # type: ignore[method-assign,assignment]
+
+
+def _carry_into_processes() -> None:
+    start = BaseProcess.start
+
+    @functools.wraps(start)
+    def carrying(process: BaseProcess) -> None:
+        if (origin := Origin.of(get_current())) != Origin({}):
+            vars(process)["run"] = functools.partial(_run_from, origin, process.run)
+        start(process)
+        vars(process).pop("run", None)
+        if not process.daemon:
+            _note_work(process, lambda child: child in multiprocessing.active_children())
+
+    BaseProcess.start = carrying  # type: ignore[method-assign,assignment]
 
 
 def _notice_workers() -> None:
@@ -136,9 +184,13 @@ def _notice_workers() -> None:
 @functools.cache
 def carry_context() -> None:
     """From now on, a thread or a pool's job runs under the span that was current when it was started or submitted."""
+    from wrapt import register_post_import_hook as on_import
+
     _carry_into_threads()
+    _carry_into_processes()
     _notice_workers()
-    for executor in (ThreadPoolExecutor, ProcessPoolExecutor):
-        _carry_into_jobs(executor, "submit")
-    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        _carry_into_jobs(multiprocessing.pool.Pool, method)
+    # The executors cannot be imported once the main thread has ended, and another may begin tracing after that.
+    on_import(lambda module: _carry_into_executor(module.ThreadPoolExecutor), "concurrent.futures.thread")
+    on_import(lambda module: _carry_into_executor(module.ProcessPoolExecutor), "concurrent.futures.process")
+    on_import(_carry_into_callbacks, "concurrent.futures")
+    on_import(_carry_into_pools, "multiprocessing.pool")

@@ -11,6 +11,7 @@ from opentelemetry.trace import set_span_in_context
 
 from spanlab.sdk.clients.answers import Asked, Escape, answer_request, answerers
 from spanlab.sdk.clients.call import Harmlessly, ModelCall, failure_of, read_http_request
+from spanlab.sdk.clients.gateways import tell_gateway
 from spanlab.sdk.clients.streams import listen
 from spanlab.wire import Api, Failure, Request, api_of
 from spanlab.wire.shapes import object_of, string_of
@@ -65,6 +66,8 @@ class Exchange:
                 self._call.retrying(self._failure)
             elif self.traced and self._api is not None:
                 self._call = ModelCall(self._api, self._model, request, self.parent)
+            if self._call is not None:
+                tell_gateway(request)
         self._response = self._failure = None
         self._sending = True
         if self._call is not None and self._call.span is not None:

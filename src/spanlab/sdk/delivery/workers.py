@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.context import attach, get_current
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from spanlab.exporters.base import name_of
 from spanlab.exporters.policy import Patterns, current_redactor
 from spanlab.exporters.problems import describe, report
-from spanlab.sdk.origin import Origin
 
 _Instrument = Callable[[str, bool, Patterns, Iterator[SpanExporter]], None]
 
@@ -28,7 +26,7 @@ class _Inheritance:
     def __reduce__(self) -> tuple[Any, ...]:
         redactor = current_redactor()
         settings = self.location, redactor.capture_content, redactor.patterns
-        return _inherit, (self.instrument, settings, list(_pickled(self.exporters)), Origin.of(get_current()))
+        return _inherit, (self.instrument, settings, list(_pickled(self.exporters)))
 
 
 def hand_to_workers(instrument: _Instrument, location: str, exporters: Sequence[SpanExporter]) -> None:
@@ -45,11 +43,8 @@ def _settings() -> dict[str, object]:
     return settings
 
 
-def _inherit(
-    instrument: _Instrument, settings: tuple[str, bool, Patterns], exporters: list[bytes], origin: Origin
-) -> object:
+def _inherit(instrument: _Instrument, settings: tuple[str, bool, Patterns], exporters: list[bytes]) -> object:
     instrument(*settings, _unpickled(exporters))
-    attach(origin.context())
     return _settings()["spanlab"]
 
 

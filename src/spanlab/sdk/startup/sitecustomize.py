@@ -16,7 +16,7 @@ def _start() -> None:
 
         start_program()
     except Exception as error:
-        advice = " Install spanlab in that environment." if isinstance(error, ImportError) else ""
+        advice = " Install spanlab in that environment." if isinstance(error, ModuleNotFoundError) else ""
         sys.stderr.write(f"spanlab: {sys.executable} is not traced: {error}.{advice}\n")
 
 

@@ -23,9 +23,11 @@ _PROMPTS = ("messages", "prompt", "input", "question", "query", "text")
 _SYSTEM = ("system", "system_prompt", "instructions")
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
 
-_traced_replies: OrderedDict[str, None] = OrderedDict()
-"""The ids of the latest replies that an `@llm` function got from a traced call."""
+_paid_for: OrderedDict[object, None] = OrderedDict()
+"""The latest replies that `@llm` functions are known to have had from a model."""
 _REPLIES_KEPT = 10_000
+_UNIQUE_ID = 20
+"""Characters. Local servers and stubs have short ids, which they repeat."""
 
 
 def default_model(function: Callable[..., Any]) -> str | None:
@@ -46,14 +48,9 @@ class ModelStep(Step):
 
     def record(self, span: Span, result: object, inside: Context) -> None:
         found, call = self.output(result), current_scope(inside).call
-        if call is not None and (reply := found.get(names.RESPONSE_ID)):
-            if call.holds_a_call:
-                if len(_traced_replies) >= _REPLIES_KEPT:
-                    _traced_replies.popitem(last=False)
-                _traced_replies[reply] = None
-            elif reply in _traced_replies:  # from the function's own cache, and counted when it was new
-                call.make_a_step()
-                found = content(names.OUTPUT, result)
+        if call is not None and _from_a_cache(self, span, result, found, call):
+            call.make_a_step()
+            found = content(names.OUTPUT, result)
         span.set_attributes(found)
 
     def inside(self, span: Span, within: Context | None = None) -> Context:
@@ -104,6 +101,21 @@ class ModelStep(Step):
             message = reply.message or _message(result)
             found |= content(names.OUTPUT_MESSAGES, [wire.genai_message(message, reply.finish_reason)])
         return found
+
+
+def _from_a_cache(step: Step, span: Span, result: object, found: Mapping[str, Any], call: EnclosingCall) -> bool:
+    """A reply is known by its id or, when it has none, as what this function's traced call gave for this prompt."""
+    if reply_id := found.get(names.RESPONSE_ID):
+        reply: object = hash((reply_id, found.get(names.OUTPUT_MESSAGES)))
+    else:
+        reply = step, hash((getattr(span, "attributes", {}).get(names.INPUT_MESSAGES), to_json(result)))
+    if not call.holds_a_call and reply in _paid_for:
+        return True
+    if call.holds_a_call or len(reply_id or "") >= _UNIQUE_ID:
+        if len(_paid_for) >= _REPLIES_KEPT:
+            _paid_for.popitem(last=False)
+        _paid_for[reply] = None
+    return False
 
 
 def _message(result: Json) -> Message:
