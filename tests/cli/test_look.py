@@ -147,7 +147,7 @@ ok · 1.00 s · 1 model call · 1 tool call · 10 → 5 tokens · $0.000005
 
 {span_id("run")[:8]}  invoke_agent run        agent  ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━━    1.00 s
 {span_id("a")[:8]}  ├─ chat gpt-4o-mini     llm    ━━━                               100 ms  10 → 5  $0.000005
-{span_id("refund")[:8]}  └─ execute_tool refund  tool                 ━━━━━━━             250 ms
+{span_id("refund")[:8]}  └─ execute_tool refund  tool                  ━━━━━━━━           250 ms
                error: Bank is down
 
 Input   Refund order 7

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import batched
 from statistics import quantiles
 from typing import NamedTuple
 
@@ -110,8 +111,8 @@ def triage(store: Store, selection: Selection, *, score: str | None = None, limi
         outcomes = {run.trace_id: Outcome(run.errored) for run in runs if run.errored is not None}
     else:
         outcomes = {}
-        for at in range(0, len(runs), _IDS_A_READ):
-            outcomes |= _scored(store.scores(name=score, trace_id=[r.trace_id for r in runs[at : at + _IDS_A_READ]]))
+        for ids in batched((run.trace_id for run in runs), _IDS_A_READ):
+            outcomes |= _scored(store.scores(name=score, trace_id=ids))
     return summarise(runs, outcomes, score=score, capped=capped)
 
 

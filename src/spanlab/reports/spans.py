@@ -10,10 +10,10 @@ import click
 from spanlab.model import Json, Media, Message, Part, Reasoning, Score, Span, Text, ToolCall, ToolResult, Trace, as_text
 from spanlab.model.printing import printable
 from spanlab.reports.lists import KIND_COLOURS, SHORT_ID, STATUS_COLOURS, cost_text, reply_text
+from spanlab.reports.outline import DEEPEST, extent, outline
 from spanlab.reports.tables import fitted, paint, terminal_width, width_of
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
 
-_DEEPEST = 12
 _SHORTEST_BAR, _TIME_WIDTH, _COST_WIDTH = 4, 8, 9
 _LONG_TEXT = 4000
 _GAPS = {
@@ -77,19 +77,11 @@ def _tree(trace: Trace, width: int, verbose: bool) -> Iterator[str]:
 
 
 def _stems(trace: Trace) -> list[tuple[str, Span]]:
-    """Each span with the lines that join it to its parent. A duplicate is hidden, and its children move up."""
-    shown: list[tuple[int, Span]] = []
-    hidden: list[int] = []
-    only_duplicates = all(span.duplicate_of for span in trace.spans)
-    for depth, span in trace.walk():
-        hidden = [level for level in hidden if level < depth]
-        if span.duplicate_of and not only_duplicates:
-            hidden.append(depth)
-        else:
-            shown.append((min(depth - len(hidden), _DEEPEST), span))
+    """Each span with the lines that join it to its parent."""
     stems: list[tuple[str, Span]] = []
     continues: set[int] = set()
-    for depth, span in reversed(shown):
+    for deep, span in reversed(outline(trace)):
+        depth = min(deep, DEEPEST)
         above = "".join("│  " if level in continues else "   " for level in range(1, depth))
         stems.append((above + ("" if not depth else "├─ " if depth in continues else "└─ "), span))
         continues = {level for level in continues if level < depth} | {depth}
@@ -97,9 +89,9 @@ def _stems(trace: Trace) -> list[tuple[str, Span]]:
 
 
 def _bar(span: Span, trace: Trace, width: int) -> str:
-    scale = width / (trace.duration_ms * 1e6 or 1)
-    start = min(max(int((span.raw.start_ns - span.stream_ns - trace.start_ns) * scale), 0), width - 1)
-    length = min(max(round(span.duration_ms * 1e6 * scale), 1), width - start)
+    left, share = extent(span, trace)
+    start = min(int(left * width), width - 1)
+    length = min(max(round(share * width), 1), width - start)
     return (" " * start + "━" * length).ljust(width)
 
 

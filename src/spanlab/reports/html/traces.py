@@ -9,6 +9,7 @@ from typing import NamedTuple
 from spanlab.model import Message, Score, Span, Trace
 from spanlab.reports.html.rendering import Site, render
 from spanlab.reports.html.values import unwrapped
+from spanlab.reports.outline import DEEPEST, extent, outline
 from spanlab.reports.text import duration, label, one_line
 
 MOST_CHARACTERS = 40_000_000
@@ -17,7 +18,6 @@ MOST_PANELS = 1000
 """Of one trace in a file. Its waterfall is always whole."""
 OWN_LABEL = "human"
 """The name of a person's score that answers no judge's question."""
-_DEEPEST = 12
 _WORTH_FOLDING = 3
 _UNFOLDED = 40
 """The most messages that an agent's panel shows at once."""
@@ -68,30 +68,15 @@ class TraceView:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """A span that only records a call again is left out, and its children take its place."""
-        trace = self.trace
-        start, scale = trace.start_ns, 100 / max(trace.duration_ms * 1e6, 1)
-        placed: list[tuple[int, Span]] = []
-        levels = [0]
-        for depth, span in trace.walk():
-            listed = span.duplicate_of is None or span is trace.root
-            levels[depth + 1 :] = [levels[depth] + listed]
-            if listed:
-                placed.append((levels[depth], span))
-        return [
-            Step(
-                span.span_id,
-                level + 1,
-                f"{span.kind} d{min(level, _DEEPEST)}" + (" failed" if span.error is not None else ""),
-                label(span),
-                hint(span),
-                duration(span.duration_ms),
-                min(round((span.raw.start_ns - start) * scale, 2), 99.4),
-                max(round(span.duration_ms * 1e6 * scale, 2), 0.6),
-                following > level,
-            )
-            for (level, span), following in zip(placed, [*(level for level, _ in placed[1:]), 0], strict=True)
-        ]
+        placed = outline(self.trace, keep=self.trace.root)
+        following = [*(level for level, _ in placed[1:]), 0]
+        return [self._step(span, level, after > level) for (level, span), after in zip(placed, following, strict=True)]
+
+    def _step(self, span: Span, level: int, parent: bool) -> Step:
+        classes = f"{span.kind} d{min(level, DEEPEST)}" + (" failed" if span.error is not None else "")
+        left, share = extent(span, self.trace)
+        bar = min(round(left * 100, 2), 99.4), max(round(share * 100, 2), 0.6)
+        return Step(span.span_id, level + 1, classes, label(span), hint(span), duration(span.duration_ms), *bar, parent)
 
     @property
     def kinds(self) -> set[str]:
