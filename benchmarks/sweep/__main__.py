@@ -47,6 +47,7 @@ class Sweep:
         for name, text in work.FILES.items():
             (self.folder / name).write_text(text)
         yield from self._fill()
+        yield from self._commands([work.JUDGING])
         self.facts |= json.loads(subprocess.check_output([*WORKER, "describe"], **self.where))
         with serving("serve", "--store", "received.db", **self.where) as receiver:
             self.facts["receiver"] = receiver.url
@@ -77,7 +78,7 @@ class Sweep:
                 yield "`import`", "import", partial(command, ["import", "-"], stdin=source.stdout, **self.where)
         else:
             yield "`import`", "import", partial(command, ["import", "input.jsonl"], **self.where)
-        yield from self._commands(work.SCORING)
+        yield from self._commands([work.FIRST_EVAL])
         if kept:
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.folder / "spans.db", kept)

@@ -35,7 +35,8 @@ def test_echo(response):
 FILES = {"evals/replies.py": SUITE, "program.py": PROGRAM, "cases.py": CASES}
 
 # These leave the scores and runs that the pages show.
-SCORING = [("`eval`, the first time", "eval"), ("`judge`, 20 calls", "judge --judge judge-model")]
+FIRST_EVAL = "`eval`, the first time", "eval"
+JUDGING = "`judge`, 20 calls", "judge --judge judge-model --force"
 
 COMMANDS = {
     "`spans`, `traces`: one page, with any filter": [
@@ -62,7 +63,6 @@ COMMANDS = {
     ],
     "`traces --limit 0`": ["traces --limit 0"],
     "`triage`, `dashboard --export`": ["triage", "*triage --limit 0 -o triage.html", "dashboard --export page.html"],
-    "`judge`, 20 calls": ["judge --judge judge-model --force"],
     "`eval`, unchanged": ["eval --suite replies"],
     "`evals`, with or without a run": ["evals", "evals {run}", "evals {run} -o run.html"],
     "`label`, `calibrate`": ["label -o labels.csv", "label filled.csv", "calibrate"],

@@ -109,6 +109,12 @@ def test_a_mistyped_store_is_named(cli, store, project, words, code):
     assert "does not exist" not in cli(*words.split(), "--store", store.location).stderr
 
 
+def test_a_new_store_is_not_blamed_for_a_failed_import(cli, project):
+    (project / "rows.csv").write_text("a,b\n")
+    result = cli("import", "rows.csv", "--store", "new.db")
+    assert (result.exit_code, "does not exist" in result.stderr) == (1, False)
+
+
 def test_an_empty_list_is_still_json(cli):
     assert (json.loads(cli("spans", "--format", "json").stdout), cli("count").stdout) == ([], "0\n")
 

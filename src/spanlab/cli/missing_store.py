@@ -7,6 +7,9 @@ from pathlib import Path
 from spanlab.config import is_url
 from spanlab.model import SpanlabError, StoreError
 
+FILLING = frozenset({"import", "serve", "gateway", "run", "compare", "ab"})
+"""The commands for which a new store is nothing amiss."""
+
 
 def is_missing(location: str) -> bool:
     return not is_url(location) and not Path(location).exists()
@@ -20,4 +23,4 @@ def noting_if_missing(location: str) -> Iterator[None]:
     except SpanlabError as error:
         if error.exit_code != 1 or isinstance(error, StoreError) or not is_missing(location):
             raise
-        raise SpanlabError(f"{error} The store {location} does not exist: check --store.") from error
+        raise SpanlabError(f"{error} The store {location} does not exist.") from error

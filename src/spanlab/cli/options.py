@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from spanlab.cli.missing_store import noting_if_missing
+from spanlab.cli.missing_store import FILLING, noting_if_missing
 from spanlab.store.selection import Selection
 
 type Command = Callable[..., Any]
@@ -26,7 +26,7 @@ def _to_environment(variable: str) -> Callable[[click.Context, click.Parameter, 
         before = os.environ.get(variable)
         os.environ[variable] = value if "://" in value else os.path.abspath(os.path.expanduser(value))  # noqa: PTH100, PTH111
         ctx.call_on_close(lambda: os.environ.update({variable: before}) if before else os.environ.pop(variable, None))
-        if variable == "SPANLAB_STORE":
+        if variable == "SPANLAB_STORE" and ctx.command.name not in FILLING:
             ctx.with_resource(noting_if_missing(os.environ[variable]))
 
     return hand_on
