@@ -81,6 +81,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a.yaml", "[" * 100_000, "nest"),
         ("a.yaml", BOMB, "holds over 20,000,000 values"),
         ("a.yaml", "cases: &c [*c]", "holds over 20,000,000 values"),
+        ("a.json", "// mine\n[]", "line 1: not valid JSON .* at '// mine'"),
         ("a.yaml", "cases:\n- inputs: a\n b: [", "line 3: not valid YAML"),
         ("a.yaml", "cases:\n- inputs: !!python/object/apply:os.getcwd []", "line 2: not valid YAML"),
         ("a.yaml", "cases:\n- inputs: a\n- input: b", "case 2 input"),

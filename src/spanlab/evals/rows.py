@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from spanlab.exporters.policy import current_redactor
 from spanlab.model import Json, SpanlabError
 
 MAX_BYTES = 256 * 2**20
@@ -35,20 +36,31 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SpanlabError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it into several files.")
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise SpanlabError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
     except OSError as error:
         raise SpanlabError(f"Cannot read {path}: {error.strerror}.") from None
+    if text.lstrip().startswith("```"):  # copied from a chat; the line ends stay, so that line numbers hold
+        return re.sub(r"```.*", "", text, count=1).rstrip().removesuffix("```")
+    return text
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Json:
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        raise SpanlabError(f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}).") from None
+        problem = f"not valid JSON ({error.msg}){quoted_place(text, error.lineno - 1, error.colno - 1)}"
+        raise SpanlabError(f"{path}, line {first_line + error.lineno - 1}: {problem}.") from None
     except RecursionError, ValueError:
         raise SpanlabError(f"{path}, line {first_line}: a value is nested too deeply or is too long.") from None
+
+
+def quoted_place(text: str, line: int, column: int) -> str:
+    """The text around a syntax error, as a literal, which shows a comment, a tab or a no-break space for what it is."""
+    whole = current_redactor().text("".join(text.split("\n", line + 1)[line : line + 1])[: column + 1000])
+    near = whole[max(min(column, len(whole)) - 30, 0) : column + 30]
+    return f" at {near!r}" if near.strip() else ""
 
 
 def read_rows(path: Path, columns: Columns, *, required: Collection[str]) -> list[Row]:
@@ -60,8 +72,6 @@ def read_rows(path: Path, columns: Columns, *, required: Collection[str]) -> lis
     if suffix not in (*SHEETS, *JSON_LINES, ".json"):
         raise SpanlabError(f"Cannot tell which format {path} has. Its name should end in .csv, .tsv, .jsonl or .json.")
     text = read_text(path)
-    if text.lstrip().startswith("```"):  # copied from a chat; the line ends stay, so that line numbers hold
-        text = re.sub(r"```.*", "", text, count=1).rstrip().removesuffix("```")
     if suffix in SHEETS:
         return name_fields(_sheet_records(text, path, columns, required), columns)
     if suffix == ".json" or text.lstrip().startswith("["):
