@@ -6,6 +6,7 @@ import pytest
 import spanlab
 from spanlab.evals import Judge
 from tests.support.judging import provider_fixture, sections  # noqa: F401
+from tests.support.suites import run_json, write
 
 
 @spanlab.llm
@@ -13,7 +14,7 @@ def echo(prompt):
     return prompt
 
 
-def judge_numbers(provider, numbers=(), criterion="Is small", model="referee"):
+def judge_numbers(provider, numbers=(), criterion="Is small", model="referee", name=None):
     """The judge passes numbers under 30 of each 40. People pass only those under 20."""
     provider.default = lambda request: f"Score: {10 * (int(sections(request)['output']) % 40 < 30)}"
     with spanlab.capture() as captured:
@@ -21,7 +22,7 @@ def judge_numbers(provider, numbers=(), criterion="Is small", model="referee"):
             echo(str(number))
     with spanlab.open_store() as store:
         store.add(captured.batch)
-        return spanlab.score(store.spans(kind="llm"), [Judge(criterion, model=model)]).run_id
+        return spanlab.score(store.spans(kind="llm"), [Judge(criterion, model=model, name=name)]).run_id
 
 
 def label_by_sheet(cli, project, size):
@@ -79,9 +80,18 @@ def test_any_judges_fails_are_sampled_but_a_crash_is_not(cli, project):
 def test_a_new_rubric_makes_the_labels_stale(cli, provider, project):
     judge_numbers(provider, range(5))
     label_by_sheet(cli, project, 0)
-    judge_numbers(provider, criterion="Is large")
+    judge_numbers(provider, criterion="Is large", name="Is small")
     done, found = calibration(cli)
     assert (done.exit_code, found["stale"], found["corrected"], "stale" in done.stderr) == (1, "rubric", [], True)
+
+
+def test_another_criterion_is_stale_only_where_it_replaced_the_labelled_one_in_a_suite(cli, provider, project):
+    judge_numbers(provider, range(2))
+    label_by_sheet(cli, project, 0)
+    with spanlab.open_store() as store:
+        assert store.run(judge_numbers(provider, criterion="Is large")).summary["uncorrected"] == []
+    write("evals/a.py", "Suite('score', [Judge('Is large', model='referee')], kind='llm')")
+    assert run_json(cli, "eval")["uncorrected"] == [{"suite": "score", "metric": "Is small", "cause": "rubric"}]
 
 
 def test_a_new_model_is_measured_again_on_labelled_items_and_is_stale_on_others(cli, provider, project):
@@ -150,7 +160,7 @@ def test_with_no_judged_run_it_says_what_to_do(cli):
 @pytest.mark.parametrize(
     ("change", "cause", "said"),
     [
-        ({"criterion": "Is large"}, "rubric", "stale, because the judge's rubric changed"),
+        ({"criterion": "Is large", "name": "Is small"}, "rubric", "stale, because the judge's rubric changed"),
         ({"model": "other"}, "model", "stale, because the judge's model or settings changed"),
         ({}, "chance", "do not show the judge to be better than chance"),
     ],

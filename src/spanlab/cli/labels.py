@@ -133,7 +133,7 @@ def calibrate(file: Path | None, run: str | None, output: Output) -> None:
         run_id = None if file else judged_run(store, run)
         found = [measuring.calibrate_file(file)] if file else measuring.calibrate(store, run_id or "")
     if not found:
-        raise SpanlabError(f"No judge of run {run_id} has labels. Give some with `spanlab label`.")
+        raise SpanlabError(f"No judge of run {run_id} has labels for its criterion. Give some with `spanlab label`.")
     with output.open() as out:
         if output.format == "json":
             write_json(out, {"run_id": run_id, "judges": [asdict(one) for one in found]})

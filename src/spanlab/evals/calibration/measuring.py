@@ -26,6 +26,8 @@ from spanlab.store import Store
 type Pair = tuple[Score, Score]
 """The judge's score and a person's label, for one item."""
 
+_FROM_SUITE_FILES = ("eval", "test")
+"""Elsewhere each run names its own criteria, so a new one replaces nothing."""
 _COLUMNS = {
     "human": ("label", "human_label", "person"),
     "judge": ("judge_label", "judge_verdict"),
@@ -34,7 +36,7 @@ _COLUMNS = {
 
 
 def calibrate(store: Store, run_id: str) -> list[Calibration]:
-    """One for each of the run's judges that has labels. Labels made for a judge that is gone give a stale one."""
+    """One for each of the run's judges that has labels. A judge that is gone from its suite gives a stale one."""
     labels: dict[Metric, list[Score]] = defaultdict(list)
     asked: dict[tuple[Metric, str | None], list[Score]] = defaultdict(list)
     for label in store.scores(source="human"):
@@ -48,7 +50,9 @@ def calibrate(store: Store, run_id: str) -> list[Calibration]:
     runs = _Runs(store)
     judged = runs[run_id]
     found = [_calibration(metric, run_id, runs, labels[metric]) for metric in judged if metric in labels]
-    # A judge is named for its rubric, so an edit looks like a new judge. A preset is another question, not an edit.
+    if store.run(run_id).kind not in _FROM_SUITE_FILES:
+        return found
+    # A judge is named for its rubric, so an edit in a suite looks like a new judge. A preset is another question.
     unlabelled = {metric.suite for metric in judged if metric not in labels and metric.name not in PRESETS}
     gone = [m for m in labels if m not in judged and m.suite in unlabelled and m.name not in PRESETS]
     return found + [Calibration(metric.suite, metric.name, stale="rubric") for metric in gone]
