@@ -54,7 +54,9 @@ class Sweep:
             yield from self._commands(self._chosen(work.COMMANDS))
         yield from self._python(self._chosen(work.PYTHON))
         yield from self._requests()
-        yield from self._commands(self._chosen(work.CHANGING))
+        if self.name in ("100", "10000", "million"):
+            yield from self._commands(self._chosen(work.ADDING))
+        yield from self._commands(self._chosen(work.DELETING))
 
     def _chosen(self, groups):
         def wanted(row):
@@ -99,7 +101,7 @@ class Sweep:
         def get(row):
             """A first request also imports and compiles. It asks for another trace, so that none is cached."""
             first = dashboard.request(row.format(**self.facts if "{span}" in row else swapped))
-            return first if first.cpu_seconds > 2 else dashboard.request(row.format(**self.facts))
+            return first if first.cpu_seconds > 1 else dashboard.request(row.format(**self.facts))
 
         with (
             serving("dashboard", "--no-open", **self.where) as dashboard,

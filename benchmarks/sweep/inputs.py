@@ -32,7 +32,7 @@ def desk(spans: int) -> Iterator[RawSpan]:
 def long_traces(spans: int = 10_000) -> Iterator[RawSpan]:
     """Two, so that one can be compared with the other. The agent keeps only its last few messages."""
     for number in (0, 1):
-        yield from Run(number, dialect="openinference", window=4).spans(steps=spans - 1)
+        yield from Run(number, dialect="openinference", session="session-0", window=4).spans(steps=spans - 1)
 
 
 def conversation(turns: int = 200) -> Iterator[RawSpan]:
@@ -42,7 +42,7 @@ def conversation(turns: int = 200) -> Iterator[RawSpan]:
         yield from Run(number, dialect="openinference", session="session-0", history=history).spans(steps=3)
 
 
-def images(runs: int = 10, size: int = 5_000_000) -> Iterator[RawSpan]:
+def images(runs: int = 5, size: int = 5_000_000) -> Iterator[RawSpan]:
     """Each run's two calls both hold its image."""
     for number in range(runs):
         picture = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(number).randbytes(size)).decode()

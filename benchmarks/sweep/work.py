@@ -137,9 +137,13 @@ BODIES = {
     "/v1/chat/completions": ("call.json", "application/json"),
 }
 
-CHANGING = {
+# These read no stored span, so only a store's size could matter to them.
+ADDING = {
     "`run`": ["run -- {python} program.py"],
     "`test run`, `compare`, one case": ["test run cases.py", "compare -p Hello -m one,other -r 1 --judge judge-model"],
+}
+
+DELETING = {
     "`prune`, half the store": ["prune --older-than {middle}"],
     "`clear`, the other half": ["clear --yes"],
 }

@@ -47,7 +47,7 @@ def describe():
         "other": other.trace_id,
         "span": call.span_id,
         "root": trace.root.span_id,
-        "conversation": trace.conversation or "session-0",
+        "conversation": trace.conversation,
         "run": run.run_id,
         "common": inputs.COMMON_WORD,
         "rare": "t1",

@@ -14,4 +14,4 @@ def test_the_sweep_times_every_route():
 def test_the_sweep_times_every_command_that_uses_a_store():
     timed_otherwise, own_store_or_none = {"import", "judge", "serve", "gateway", "ab"}, {"demo", "prices", "init"}
     commands = {name for section in SECTIONS.values() for name, _, _ in section}
-    assert commands - first_words(work.COMMANDS, work.CHANGING) == timed_otherwise | own_store_or_none
+    assert commands - first_words(work.COMMANDS, work.ADDING, work.DELETING) == timed_otherwise | own_store_or_none

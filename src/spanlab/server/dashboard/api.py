@@ -23,7 +23,7 @@ def traces(store: Store, query: Query) -> Response:
 
 
 def trace(store: Store, query: Query) -> Response:
-    return json_answer(trace_record(store.trace(query.ids["trace"])))
+    return json_answer(trace_record(reading.whole_trace(store, query.ids["trace"])))
 
 
 def spans(store: Store, query: Query) -> Response:
@@ -63,7 +63,8 @@ def scores(store: Store, query: Query) -> Response:
 
 
 def diff(store: Store, query: Query) -> Response:
-    return json_answer(diff_record(diff_traces(store.trace(query.required("a")), store.trace(query.required("b")))))
+    before, after = (reading.whole_trace(store, query.required(side)) for side in "ab")
+    return json_answer(diff_record(diff_traces(before, after)))
 
 
 def triage(store: Store, query: Query) -> Response:

@@ -13,7 +13,7 @@ from spanlab.model import NotFoundError, Score, UsageError
 from spanlab.reports.html.traces import OWN_LABEL
 from spanlab.server.dashboard.answers import json_answer, page
 from spanlab.server.dashboard.query import Query
-from spanlab.server.dashboard.reading import span_in
+from spanlab.server.dashboard.reading import span_in, whole_trace
 from spanlab.store import Store
 
 
@@ -62,7 +62,7 @@ def save(store: Store, query: Query) -> Response:
 
 def _for_trace(store: Store, label: Label) -> Score:
     span = span_in(store, label.trace_id, label.span_id) if label.span_id else None
-    trace_id, span_id = span.key if span else (store.trace(label.trace_id).trace_id, None)
+    trace_id, span_id = span.key if span else (whole_trace(store, label.trace_id).trace_id, None)
     value = float(label.passed)
     return Score(OWN_LABEL, value, label.passed, reason=label.note, source="human", trace_id=trace_id, span_id=span_id)
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from spanlab.analysis.triage import Triage
 from spanlab.analysis.triage import triage as run_triage
-from spanlab.model import NotFoundError, Run, Span, TraceSummary
+from spanlab.model import NotFoundError, Run, Span, Trace, TraceSummary
 from spanlab.server.dashboard.query import Listing, Query
-from spanlab.store import Conversation, Store
+from spanlab.store import Conversation, Selection, Store
 
 _TRIAGED, _MOST_TRIAGED = 500, 20_000
 _KEY = re.compile("[0-9a-f]{32} [0-9a-f]{16}")
@@ -38,6 +39,17 @@ def runs(store: Store, query: Query) -> Listing[Run]:
 def triage(store: Store, query: Query) -> Triage:
     limit = query.number("limit", _TRIAGED, 1, _MOST_TRIAGED)
     return run_triage(store, query.selection, score=query.get("score") or None, limit=limit)
+
+
+def whole_trace(store: Store, trace_id: str) -> Trace:
+    stamps = list(store.trace_stamps(Selection(trace_ids=(trace_id,), judges=True))) if len(trace_id) == 32 else []
+    return _at_revision(store, trace_id, stamps[0].revision) if stamps else store.trace(trace_id)
+
+
+@lru_cache(maxsize=2)
+def _at_revision(store: Store, trace_id: str, _revision: int) -> Trace:
+    """Each click in a waterfall needs the trace again, and a large one is slow to read."""
+    return store.trace(trace_id)
 
 
 def span_in(store: Store, trace_id: str, span_id: str) -> Span:

@@ -1,18 +1,17 @@
 """The pages about one trace, or two."""
 
 import io
-from functools import lru_cache
 
 from starlette.responses import Response
 
 from spanlab.analysis.diff import diff_traces
-from spanlab.model import SpanlabError, Trace
+from spanlab.model import SpanlabError
 from spanlab.reports.html.traces import TraceView, hint
 from spanlab.reports.text import label
 from spanlab.server.dashboard.answers import page
 from spanlab.server.dashboard.query import Query
-from spanlab.server.dashboard.reading import span_in
-from spanlab.store import Selection, Store
+from spanlab.server.dashboard.reading import span_in, whole_trace
+from spanlab.store import Store
 
 _STEPS_A_PAGE = 300
 
@@ -38,7 +37,7 @@ def case(store: Store, query: Query) -> Response:
     if span_id := query.get("span"):
         rows = list(RowMaker("call", tool_calls=True).rows([span_in(store, trace_id, span_id)]))
     else:
-        rows = list(RowMaker("run").rows([_whole(store, trace_id)]))
+        rows = list(RowMaker("run").rows([whole_trace(store, trace_id)]))
     if not rows:
         raise SpanlabError("This cannot be a case: it failed, has gaps, or its input or output was not recorded.")
     name, file = f"case-{(span_id or trace_id)[:8]}", io.StringIO()
@@ -48,7 +47,7 @@ def case(store: Store, query: Query) -> Response:
 
 
 def diff(store: Store, query: Query) -> Response:
-    pair = [_whole(store, query.required(side)) for side in "ab"]
+    pair = [whole_trace(store, query.required(side)) for side in "ab"]
     if query.flag("sorted"):
         pair.sort(key=lambda one: one.start_ns)
     found = diff_traces(pair[0], pair[1])
@@ -57,16 +56,5 @@ def diff(store: Store, query: Query) -> Response:
 
 
 def _view(store: Store, trace_id: str) -> TraceView:
-    whole = _whole(store, trace_id)
+    whole = whole_trace(store, trace_id)
     return TraceView(whole, store.scores(trace_id=whole.trace_id))
-
-
-def _whole(store: Store, trace_id: str) -> Trace:
-    stamps = list(store.trace_stamps(Selection(trace_ids=(trace_id,), judges=True))) if len(trace_id) == 32 else []
-    return _at_revision(store, trace_id, stamps[0].revision) if stamps else store.trace(trace_id)
-
-
-@lru_cache(maxsize=2)
-def _at_revision(store: Store, trace_id: str, _revision: int) -> Trace:
-    """Each click in a waterfall needs the trace again, and a large one is slow to read."""
-    return store.trace(trace_id)
