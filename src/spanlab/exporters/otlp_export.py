@@ -3,14 +3,14 @@
 import gzip
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TextIO
 
 from spanlab.exporters.otlp_scores import score_events
 from spanlab.formats import to_otlp_lines
 from spanlab.formats.signals import Signal
-from spanlab.model import Batch
+from spanlab.model import Batch, RawSpan, Score
 from spanlab.store import Store
 from spanlab.store.selection import Selection
 
@@ -36,8 +36,15 @@ def outgoing(store: Store, selection: Selection, *, logs: bool = True) -> Iterat
     """The spans as they were stored, with their log records and their scores."""
     has_scores = logs and bool(store.scores(limit=1))
     for batch in store.iter_batches(selection):
-        scores = store.scores(trace_id={span.trace_id for span in batch.spans}) if has_scores else ()
+        scores = _scores_of(store, batch.spans) if has_scores else ()
         yield Batch(batch.spans, [*batch.logs, *score_events(batch.spans, scores)] if logs else ())
+
+
+def _scores_of(store: Store, spans: Sequence[RawSpan]) -> Iterator[Score]:
+    """A long trace fills many batches, so all of its scores are read only for the one that holds its root."""
+    yield from store.scores(trace_id={span.trace_id for span in spans}, span_id={span.span_id for span in spans})
+    if rooted := {span.trace_id for span in spans if span.parent_id is None}:
+        yield from (score for score in store.scores(trace_id=rooted) if score.span_id is None)
 
 
 def write_batches(batches: Iterable[Batch], file: TextIO, *, compress: bool = False) -> Exported:
