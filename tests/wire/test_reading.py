@@ -25,6 +25,7 @@ from spanlab.wire import (
     read_usage,
     write_request,
 )
+from spanlab.wire.writers.common import finish_of
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 PNG = "data:image/png;base64,aGk="
@@ -199,3 +200,15 @@ def test_only_model_calls_have_an_api():
 def test_json_that_python_and_node_write_is_read():
     assert parse_json(b'{"a": "\\ud800"}') == {"a": "\ud800"}
     assert parse_json(b"[" * 100_000) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"output": [], "status": "incomplete", "incomplete_details": {"reason": "reasoning_deadline_exceeded"}},
+        {"output": [], "status": "incomplete", "incomplete_details": {"reason": "max_messages"}},
+        {"content": [], "stop_reason": "server_timeout"},
+    ],
+)
+def test_a_reply_that_any_limit_stopped_was_cut_short(body):
+    assert finish_of(Message("assistant"), read_reply(body).finish_reason) == "length"

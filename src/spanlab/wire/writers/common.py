@@ -10,6 +10,8 @@ from spanlab.wire.shapes import object_of, objects_of
 
 _MEANINGS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
+    # Other limits, which cut a reply short just the same.
+    **dict.fromkeys(("max_messages", "reasoning_deadline_exceeded", "server_timeout"), "length"),
     **dict.fromkeys(("content_filter", "content-filter"), "content_filter"),
     "refusal": "refusal",
 }
