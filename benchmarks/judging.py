@@ -21,7 +21,7 @@ def answer(request):
     if body.get("tools"):
         return Turn(tools=[(body["tools"][0]["function"]["name"], {"reason": REASON, "pass": True, "score": 1.0})])
     if body.get("response_format"):
-        return json.dumps({"explanation": REASON, "label": "pass"})
+        return json.dumps({"judge": {"explanation": REASON, "label": "pass"}})
     return json.dumps({"reason": REASON, "score": 9})
 
 

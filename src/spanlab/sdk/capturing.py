@@ -129,11 +129,6 @@ class OwnTrace(Captured):
         return f"{self.span.get_span_context().trace_id:032x}"
 
     @property
-    def traceparent(self) -> str:
-        """For the TRACEPARENT variable of a child process, whose spans then join this trace."""
-        return f"00-{self.trace_id}-{self.span.get_span_context().span_id:016x}-01"
-
-    @property
     def trace(self) -> Trace:
         """The root's trace. Some instrumentations start further ones, which are in `traces`."""
         return next((trace for trace in self.traces if trace.trace_id == self.trace_id), None) or super().trace

@@ -6,7 +6,7 @@ records the same.
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from time import time_ns
 from typing import Any
 
@@ -35,6 +35,7 @@ def start_quick_span(
     within: Context | None,
     kind: SpanKind,
     attributes: Mapping[str, Any] | None,
+    links: Sequence[Link],
     start_time: int | None,
 ) -> sdk.Span:
     outer, ids = get_current_span(within).get_span_context(), provider.id_generator
@@ -53,6 +54,8 @@ def start_quick_span(
         start_time=time_ns() if start_time is None else start_time,
         instrumentation_scope=_scope(scope),
     )
+    for link in links:
+        span.add_link(link.context, link.attributes)
     span._span_processor = provider._active_span_processor
     span._span_processor.on_start(span, within)
     return span

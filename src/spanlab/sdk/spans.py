@@ -47,8 +47,8 @@ def start_span(
     When nothing would receive it, it is not recording.
     """
     try:
-        if not links and (own := own_provider_alone()) is not None:
-            return start_quick_span(own, scope, name, parent, kind, attributes, start_time)
+        if (own := own_provider_alone()) is not None:
+            return start_quick_span(own, scope, name, parent, kind, attributes, links, start_time)
         tracer = current_tracer(scope)
         if tracer is None:
             return INVALID_SPAN
