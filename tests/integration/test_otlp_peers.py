@@ -102,11 +102,11 @@ def test_the_collectors_file_receiver_reads_our_lines(cli, store, project):
 
 
 NODE_PROGRAM = """
-const { BasicTracerProvider, BatchSpanProcessor } = require("@opentelemetry/sdk-trace-base");
+const { TracerProvider, BatchSpanProcessor } = require("@opentelemetry/sdk-trace");
 const { OTLPTraceExporter } = require(`@opentelemetry/exporter-trace-otlp-${process.argv[1]}`);
 const headers = { authorization: "Bearer t0ken" };
 const exporter = new OTLPTraceExporter({ url: process.argv[2], compression: "gzip", headers });
-const provider = new BasicTracerProvider({ spanProcessors: [new BatchSpanProcessor(exporter)] });
+const provider = new TracerProvider({ spanProcessors: [new BatchSpanProcessor({ exporter })] });
 provider.getTracer("shop").startSpan("chat gpt-4o", { attributes: {
   "gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 12,
   ratio: NaN, cut: "😀".slice(0, 1), list: ["a", "b"],
@@ -117,7 +117,7 @@ provider.forceFlush().then(() => provider.shutdown());
 
 @pytest.mark.parametrize("flavour", ["http", "proto"])
 def test_nodes_exporter_delivers(cli, flavour):
-    packages = ("sdk-trace-base", "exporter-trace-otlp-http", "exporter-trace-otlp-proto", "api")
+    packages = ("sdk-trace", "exporter-trace-otlp-http", "exporter-trace-otlp-proto", "api")
     folder = npm_folder("otlp-sender", *(f"@opentelemetry/{package}" for package in packages))
     with Serve("--no-dashboard", SPANLAB_TOKEN="t0ken") as serve:
         subprocess.run(["node", "-e", NODE_PROGRAM, flavour, f"{serve.url}/v1/traces"], cwd=folder, check=True)
@@ -127,7 +127,8 @@ def test_nodes_exporter_delivers(cli, flavour):
 
 def test_a_browser_signs_in_with_the_token(store):
     def page(url):
-        flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --no-proxy-server --dump-dom"
+        flags = "--headless --disable-gpu --disable-background-networking --no-proxy-server --dump-dom"
+        flags += " --no-sandbox" * (os.geteuid() == 0)
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         command = [debian_program("chromium", "chromium"), *flags.split(), only_loopback, url]
         return subprocess.run(command, check=True, capture_output=True, encoding="utf-8", timeout=120).stdout
