@@ -1,4 +1,4 @@
-"""Five million spans, or the number given, into two local shards; SQLite takes every fiftieth batch beside them."""
+"""Five million spans, or the number given, into two local shards and into SQLite, which take each batch in turn."""
 
 import resource
 import statistics
@@ -24,13 +24,16 @@ def main(spans):
         taken, beside, early_peak = [], [], 0
         for number, batch in enumerate(agent_batches(spans, BATCH), 1):
             taken.append(seconds(lambda batch=batch: store.add(batch)))
-            if number % 50 == 2:
-                beside.append(seconds(lambda batch=batch: sqlite.add(batch)))
+            beside.append(seconds(lambda batch=batch: sqlite.add(batch)))
             if number * BATCH <= spans // 10:
                 early_peak = peak_megabytes()
-        assert store.count() == spans
-        rate = {"SQLite": BATCH / statistics.mean(beside)}
-        report(f"ClickHouse ingest of {spans:,} spans", "spans/s", spans / sum(taken), rate, at_least=1)
+        assert store.count() == sqlite.count() == spans
+        ours, theirs = spans / sum(taken), spans / sum(beside)
+        report(f"ClickHouse ingest of {spans:,} spans", "spans/s", ours, {"SQLite": theirs}, at_least=1)
+        tenth = max(len(taken) // 10, 1)
+        for which, part in (("first", slice(tenth)), ("last", slice(-tenth, None))):
+            ours, theirs = (BATCH / statistics.mean(times[part]) for times in (taken, beside))
+            report(f"The {which} tenth", "spans/s", ours, {"SQLite": theirs})
         report("Client memory at the end", "MB", peak_megabytes(), {"after a tenth": early_peak})
         size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'bench'"
         sizes = [DriverSession(Address("127.0.0.1", server.port)).query(size)[0][0] for server in cluster.servers]
