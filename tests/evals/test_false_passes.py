@@ -63,7 +63,7 @@ def test_no_judge_is_named(cli):
     write("evals/a.py", JUDGED)
     result = cli("eval")
     assert result.exit_code == 3
-    assert 'judge = "openai:gpt-5-mini"' in result.stderr
+    assert 'judge = "openai:gpt-6-luna"' in result.stderr
 
 
 @pytest.mark.parametrize("words", [[], ["--require-all-pass"], ["--min-score", "0"], ["--budget", "cost<=1"]])
@@ -345,7 +345,7 @@ def test_a_check_that_could_not_see_the_content_is_not_carried_by_another(cli):
     assert sorted(map(bool, reports)) == [False, True]
 
 
-@pytest.mark.parametrize("result", [(False, "why"), {"ok": False}, [True, False], Score("s", 0, False)])
+@pytest.mark.parametrize("result", [(False, "why"), (None, "why"), {"ok": False}, [True, False], Score("s", 0, False)])
 def test_a_result_that_is_true_whatever_it_holds(result):
     top = agent()
     (trace,) = to_traces(Batch([top, replace(call := tool("t", top), attributes=call.attributes | ARGUMENTS)]))

@@ -86,7 +86,7 @@ def test_a_judge_that_is_down_gives_an_error_and_a_wrong_key_raises(provider):
 
 def test_with_no_judge_named_nothing_is_sent(provider, monkeypatch):
     monkeypatch.delenv("SPANLAB_JUDGE")
-    with pytest.raises(ConfigError, match='judge = "openai:gpt-5-mini"'):
+    with pytest.raises(ConfigError, match='judge = "openai:gpt-6-luna"'):
         Judge().judge("answer")
     assert provider.requests == []
 

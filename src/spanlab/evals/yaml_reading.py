@@ -22,7 +22,7 @@ _NOT_AS_IT_LOOKS = re.compile(r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|0[0-7]
 
 
 class _Loader(Composer, SafeConstructor, Resolver):
-    """The safe loader, but each case is built as it ends. A whole file's nodes take ten times the room of its values."""
+    """The safe loader, but each case is built as it ends. A file's nodes take far more room than its values."""
 
     def __init__(self, events: Iterator[Any]) -> None:
         Composer.__init__(self)

@@ -99,7 +99,7 @@ def resend(request: Resend, scorer: AnyEvaluator, setting: Setting) -> tuple[Cal
     result = replay([case], request.model.name, send, scorer, setting)
     attempt = result.runs[-1].attempt
     if attempt.error is not None:
-        raise SpanlabError(attempt.error.removeprefix("ModelError: "))
+        raise SpanlabError(attempt.error)
     new = _side(result.traces[attempt.trace_id or ""].model_calls[-1])
     if new.output is None and not new.tool_calls and (said := replies[0].message):
         # Content is not being captured, so only the reply itself has it.

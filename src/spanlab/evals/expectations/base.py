@@ -13,7 +13,7 @@ from spanlab.evals.evaluators.evaluator import ScoringEvaluator
 from spanlab.model import Gap, Score, Trace, UsageError
 from spanlab.recordings.tool_uses import tool_uses
 
-HIDING_STEPS: tuple[Gap, ...] = ("lost parent", "dropped attributes", "cut stream")
+HIDING_STEPS: tuple[Gap, ...] = ("lost parent", "dropped attributes", "cut stream", "unfinished work")
 _SHOWN = 40
 _NAME_LENGTH = 100
 
@@ -98,6 +98,10 @@ def require_every_step(trace: Trace, matters: Callable[[str], bool] = lambda nam
 
 def truth_of(result: object) -> bool:
     """What a function of the user's said. Raises UsageError for a result that is true whatever it holds."""
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], str) and not result[0]:
+        raise UsageError(
+            "The check returned a verdict and a reason as a pair. Return EvaluationReason(verdict, reason)."
+        )
     members = result.values() if isinstance(result, Mapping) else result if isinstance(result, list | tuple) else ()
     if isinstance(result, Iterator) or any(member is False for member in members):
         kind = "an iterator" if isinstance(result, Iterator) else f"a {type(result).__name__} that holds False"
