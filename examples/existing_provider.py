@@ -15,7 +15,7 @@ from spanlab.exporters import DatasetExporter, JSONLExporter, SQLiteExporter
 REPLY = {
     "id": "chatcmpl-1",
     "object": "chat.completion",
-    "model": "gpt-4o-mini",
+    "model": "gpt-6-luna",
     "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Paris."}}],
     "usage": {"prompt_tokens": 14, "completion_tokens": 2, "total_tokens": 16},
 }
@@ -29,7 +29,7 @@ for exporter in (SQLiteExporter("runs.db"), JSONLExporter("runs.jsonl"), cases):
 
 scripted = httpx2.MockTransport(lambda request: httpx2.Response(200, json=REPLY))
 client = OpenAI(api_key="unused", http_client=httpx2.Client(transport=scripted))
-client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": "Capital of France?"}])
+client.chat.completions.create(model="gpt-6-luna", messages=[{"role": "user", "content": "Capital of France?"}])
 provider.shutdown()
 
 with spanlab.open_store("runs.db") as store:

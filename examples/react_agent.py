@@ -31,7 +31,7 @@ class TravelAgent:
     def ask(self, question: str) -> str:
         messages = [{"role": "user", "content": question}]
         while True:
-            completion = self.client.chat.completions.create(model="gpt-4o-mini", messages=messages, tools=DEFINITIONS)
+            completion = self.client.chat.completions.create(model="gpt-6-luna", messages=messages, tools=DEFINITIONS)
             reply = completion.choices[0].message
             if not reply.tool_calls:
                 return reply.content

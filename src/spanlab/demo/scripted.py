@@ -13,7 +13,7 @@ from spanlab.demo.agent import FORECASTS
 from spanlab.model import Json, Message, Part, Prompt, Text, ToolCall, ToolResult, Usage, as_text
 from spanlab.wire import Reply, answer_with, read_request
 
-MODEL = "gpt-4o-mini"
+MODEL = "gpt-6-luna"
 """The name that the scripted calls are recorded and priced under."""
 _SECTION = re.compile(r"<(\w+)-(\w{8})>\n(.*?)\n</\1-\2>", re.DOTALL)
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
