@@ -1,6 +1,8 @@
+import signal
 import socket
 
 import httpx2
+import pytest
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GRPCExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HTTPExporter
 from opentelemetry.sdk.trace.export import SpanExportResult
@@ -32,6 +34,16 @@ def test_refusals_are_told_and_the_end_is_clean():
         httpx2.post(f"{serve.url}/v1/traces", json=[])
         assert serve.stop() == 0
     assert serve.messages.splitlines()[-2:] == ["Refused a request (400): the body is not an object", "Stored 0 spans."]
+
+
+@pytest.mark.skipif(
+    not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) is signal.SIG_IGN, reason="needs SIGHUP"
+)
+def test_closing_the_terminal_ends_it_cleanly():
+    with Serve("--no-dashboard") as serve:
+        serve.process.send_signal(signal.SIGHUP)
+        assert serve.process.wait(60) == 0
+    assert serve.messages.endswith("Stored 0 spans.\n")
 
 
 def test_a_port_in_use_is_one_line(cli):

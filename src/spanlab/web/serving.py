@@ -16,7 +16,7 @@ _DRAIN_SECONDS = 10
 
 
 def run(app: ASGIApp, access: Access, port: int, on_ready: Callable[[str], None] = lambda _: None) -> None:
-    """Returns after Ctrl-C or SIGTERM, once the requests under way are answered.
+    """Returns after Ctrl-C, SIGTERM or the closing of its terminal, once the requests under way are answered.
 
     `on_ready` gets the server's URL as soon as connections are accepted. Port 0 takes any free port.
     """
@@ -34,8 +34,7 @@ def run(app: ASGIApp, access: Access, port: int, on_ready: Callable[[str], None]
     )
     server = uvicorn.Server(config)
     # uvicorn raises the signal again when it has stopped, which would end the process before the caller cleans up.
-    stopping = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, server.handle_exit) for number in stopping}
+    before = {number: signal.signal(number, server.handle_exit) for number in _stopping_signals()}
     try:
         with _listen(access, port) as listener:
             on_ready(f"http://{access.authority(listener.getsockname()[1])}")
@@ -43,6 +42,14 @@ def run(app: ASGIApp, access: Access, port: int, on_ready: Callable[[str], None]
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _stopping_signals() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    # Windows has no SIGHUP, and nohup ignores it.
+    hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 
 
 def _listen(access: Access, port: int) -> socket.socket:
