@@ -113,9 +113,11 @@ def test_nothing_passes_or_wins_without_a_reply(fault, command):
 @full_only
 @pytest.mark.parametrize("fault", PROVIDERS)
 def test_a_replay_fails_in_one_line(fault):
+    # The limit covers the retries too, so a short one would end them before they name the cause.
+    seconds, cause = (5, "no answer within 5 s") if fault == "hangs" else (120, "understudy failed")
     with Provider(default=PROVIDERS[fault]) as provider:
-        done = spanlab("replay", stored_call(), "--model", "one", "--timeout", 1, **provider.environment)
-    assert ("one" in done.complaint, done.out, bool(provider.requests)) == (True, "", True)
+        done = spanlab("replay", stored_call(), "--model", "understudy", "--timeout", seconds, **provider.environment)
+    assert (cause in done.complaint, done.out, bool(provider.requests)) == (True, "", True), done.err
 
 
 @pytest.mark.parametrize("fault", cases(COLLECTORS, "sends a page"))
