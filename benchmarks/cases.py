@@ -126,7 +126,7 @@ CASES = {
     "`dataset`, as JSON": lambda size: (command("dataset -o cases.json")(size), with_evaluator(size)),
     "`to_dataset().to_file()`": to_file,
     "`load_dataset`, YAML": lambda _: evals.load_dataset("cases.yaml"),
-    "`test run --save-baseline`": command("test run suite.py --save-baseline base.json"),
+    "`eval --save-baseline`": command("eval --suites-path suite.py --save-baseline base.json"),
     "`test run --baseline`, three reports": command(
         "test run suite.py --baseline base.json --report html=r.html --report junit=r.xml --report markdown=r.md"
     ),
@@ -250,7 +250,7 @@ GROUPS = {
     "images": ("KB an image", (500, 5000), {None: large_images} | ONE_TRACE),
     "pytest": (
         "Tests",
-        (100, 1000),
+        (100, 1000, 10_000),
         {None: fixture_tests, "no fixture": run_pytest("test_plain.py"), "the fixture": run_pytest("test_orders.py")},
     ),
 }
@@ -282,7 +282,7 @@ def main(groups):
     __import__("pydantic_ai.models.openai")
     with scratch() as (home, environment):
         os.environ.clear()
-        os.environ.update(environment, SPANLAB_JUDGE="openai:gpt-4o-mini", OPENAI_API_KEY="unused")
+        os.environ.update(environment, SPANLAB_JUDGE="openai:gpt-6-luna", OPENAI_API_KEY="unused")
         for group in groups or GROUPS:
             noun, sizes, works = GROUPS[group]
             folders = [home / f"{group}-{size}" for size in sizes]

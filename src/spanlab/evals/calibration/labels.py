@@ -5,6 +5,7 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import NamedTuple
 from spanlab.evals.judging.prompts import shortened
 from spanlab.evals.judging.transcript import conversation, reply_text, tool_results
 from spanlab.evals.rows import Row, read_rows
-from spanlab.model import Attempt, Json, NotFoundError, Score, SpanlabError, Trace, UsageError, as_text
+from spanlab.evals.running.stored import ReadAhead, span_reader
+from spanlab.model import Attempt, Json, NotFoundError, Score, Span, SpanKey, SpanlabError, Trace, UsageError, as_text
 from spanlab.store import Store
 
 type ItemKey = tuple[str | None, str | None]
@@ -138,8 +140,10 @@ class Labelling:
         """In a random order that is the same each time, so that one sitting carries on from the last."""
         done, keys = self.labels(), sorted(self.judged, key=str)
         random.Random(self.run_id).shuffle(keys)
+        keys, spans = [key for key in keys if key not in done], span_reader(self.store)
+        spans.wanted = [(trace_id, span_id) for trace_id, span_id in keys if trace_id and span_id]
         for key in keys:
-            if key not in done and (exhibit := self._exhibit(self.judged[key])):
+            if exhibit := self._exhibit(self.judged[key], spans):
                 yield self.judged[key], exhibit
 
     def label(self, score: Score, passed: bool, note: str | None = None) -> Score:
@@ -209,11 +213,13 @@ class Labelling:
     def _trace(self) -> Callable[[str], Trace]:
         return lru_cache(maxsize=8)(self.store.trace)
 
-    def _exhibit(self, score: Score) -> Exhibit | None:
+    def _exhibit(self, score: Score, spans: ReadAhead[SpanKey, Span]) -> Exhibit | None:
         """None when the item has been deleted. The word before its id stops a spreadsheet reading it as a number."""
         name = f"span:{score.span_id}" if score.span_id else f"trace:{score.trace_id}"
-        found = self.store.spans_by_key([(score.trace_id or "", score.span_id)]) if score.span_id else []
-        if call := next((span for span in found if span.kind == "llm"), None):
+        call = None
+        with suppress(LookupError):
+            call = spans.get((score.trace_id or "", score.span_id)) if score.span_id else None
+        if call and call.kind == "llm":
             said = reply_text(call.output, call.tool_calls)
             return Exhibit(name, call.input, said, shortened(conversation(call, tools=True) or "") or None)
         attempt = self._attempts.get(score.trace_id)

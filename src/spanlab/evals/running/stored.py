@@ -12,7 +12,7 @@ _TRACES_A_BATCH = 32
 _TEXT_A_READ = 8 * 2**20
 
 
-class _ReadAhead[K, V: (Span, Trace)]:
+class ReadAhead[K, V: (Span, Trace)]:
     """Holds one read: the value that was asked for, and as many of the next as the last read says will fit."""
 
     def __init__(self, read: Callable[[list[K]], dict[K, V]]) -> None:
@@ -38,10 +38,14 @@ def _text_length(read: Span | Trace) -> int:
     return sum([len(value) for span in spans for value in span.raw.attributes.values() if type(value) is str])
 
 
+def span_reader(store: Store) -> ReadAhead[SpanKey, Span]:
+    return ReadAhead(lambda keys: {span.key: span for span in store.spans_by_key(keys)})
+
+
 class _Reader:
     def __init__(self, store: Store) -> None:
-        self.spans = _ReadAhead[SpanKey, Span](lambda keys: {span.key: span for span in store.spans_by_key(keys)})
-        self.traces = _ReadAhead[str, Trace](
+        self.spans = span_reader(store)
+        self.traces = ReadAhead[str, Trace](
             lambda ids: {trace.trace_id: trace for trace in store.iter_traces(trace_ids=ids, judges=True)}
         )
 
