@@ -14,9 +14,9 @@ from typing import NamedTuple
 from spanlab.evals.judging.prompts import shortened
 from spanlab.evals.judging.transcript import conversation, reply_text, tool_results
 from spanlab.evals.rows import Row, read_rows
-from spanlab.evals.running.stored import ReadAhead, span_reader
 from spanlab.model import Attempt, Json, NotFoundError, Score, Span, SpanKey, SpanlabError, Trace, UsageError, as_text
 from spanlab.store import Store
+from spanlab.store.read_ahead import ReadAhead, span_reader
 
 type ItemKey = tuple[str | None, str | None]
 """A trace id, and a span id unless the whole trace was scored."""

@@ -1,45 +1,15 @@
 """Items that are in a store, read only when a score is not in the cache, and a few at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import batched
 
 from spanlab.evals.running.items import SPANS_A_BATCH, Item
-from spanlab.model import Span, SpanKey, Trace
+from spanlab.model import Span, Trace
 from spanlab.store import Store
+from spanlab.store.read_ahead import ReadAhead, span_reader
 from spanlab.store.selection import Selection
 
 _TRACES_A_BATCH = 32
-_TEXT_A_READ = 8 * 2**20
-
-
-class ReadAhead[K, V: (Span, Trace)]:
-    """Holds one read: the value that was asked for, and as many of the next as the last read says will fit."""
-
-    def __init__(self, read: Callable[[list[K]], dict[K, V]]) -> None:
-        self.wanted: list[K] = []
-        self._read: Callable[[list[K]], dict[K, V]] = read
-        self._held: dict[K, V] = {}
-        self._count = 1
-
-    def get(self, key: K) -> V:
-        """Raises LookupError if it has been deleted meanwhile."""
-        if key not in self._held:
-            at = self.wanted.index(key) if key in self.wanted else len(self.wanted)
-            keys = self.wanted[at : at + self._count] or [key]
-            self._held = {one: self._held[one] for one in keys if one in self._held}
-            self._held |= self._read([one for one in keys if one not in self._held])
-            fitting = len(keys) * _TEXT_A_READ // max(sum(map(_text_length, self._held.values())), 1)
-            self._count = max(min(fitting, 4 * self._count, SPANS_A_BATCH), 1)
-        return self._held[key]
-
-
-def _text_length(read: Span | Trace) -> int:
-    spans = read.spans if isinstance(read, Trace) else (read,)
-    return sum([len(value) for span in spans for value in span.raw.attributes.values() if type(value) is str])
-
-
-def span_reader(store: Store) -> ReadAhead[SpanKey, Span]:
-    return ReadAhead(lambda keys: {span.key: span for span in store.spans_by_key(keys)})
 
 
 class _Reader:
