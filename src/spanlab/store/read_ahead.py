@@ -5,7 +5,7 @@ from collections.abc import Callable
 from spanlab.model import Span, SpanKey, Trace
 from spanlab.store.store import Store
 
-_MOST_A_READ = 500
+_MOST_A_READ = 256
 _TEXT_A_READ = 8 * 2**20
 
 
