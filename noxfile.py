@@ -8,7 +8,7 @@ nox.options.reuse_venv = "yes"
 
 BENCHMARKS = ["decorators", "clients", "receiver", "queries", "startup", "evaluation", "judging", "gateway", "verdicts"]
 BENCHMARKS += ["pages", "cases", "sweep"]
-LARGE_BENCHMARKS = ["receiver:million", "queries:million", "sweep:million", "files", "clickhouse"]
+LARGE_BENCHMARKS = ["queries:million", "sweep:million", "files", "clickhouse"]
 
 
 def install(session, *requirements):

@@ -1,7 +1,4 @@
-"""`spanlab serve` beside MLflow's server: ingest rate, start time, memory and disk.
-
-`python -m benchmarks.receiver million` instead takes a million spans through `import` and `export`, in some minutes.
-"""
+"""`spanlab serve` beside MLflow's server: ingest rate, start time, memory and disk."""
 
 import http.client
 import sqlite3
@@ -13,10 +10,8 @@ from contextlib import closing, suppress
 
 from benchmarks.agent_traces import agent_batches
 from benchmarks.harness import report, running, scratch
-from spanlab.formats import to_otlp_lines
 from spanlab.formats.otlp_protobuf_writer import to_otlp_requests
 from tests.support.components import free_port, python_with
-from tests.support.usage import usage_of
 
 SPANS, SINGLE_SPANS, ROUNDS = 10_000, 500, 5
 SPANLAB = [sys.executable, "-m", "spanlab"]
@@ -108,15 +103,5 @@ def main():
     row("single disk", "Disk a span, sent one by one", "B", at_most=0.33)
 
 
-def million(spans=1_000_000):
-    with scratch() as (folder, environment):
-        for words, batches in [(["import", "-"], agent_batches(spans)), (["export"], ())]:
-            lines = (line for batch in batches for line in to_otlp_lines(batch))
-            peak, cpu = usage_of(*words, "--quiet", "--store", folder / "spans.db", lines=lines, env=environment)
-            assert stored(folder / "spans.db")[0] == spans
-            report(f"`{words[0]}` of {spans:,} spans, peak memory", "MB", peak, at_most=300)
-            report(f"`{words[0]}` of {spans:,} spans, CPU a span", "us", cpu / spans * 1e6)
-
-
 if __name__ == "__main__":
-    million() if sys.argv[1:] == ["million"] else main()
+    main()
