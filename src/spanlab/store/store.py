@@ -217,10 +217,6 @@ class Store(Results):
     def trace_stamps(self, selection: Selection, *, limit: int | None = None) -> Iterator[Stamp]:
         return (Stamp(t.trace_id, "", t.revision, t.revision) for t in self.iter_summaries(selection, limit=limit))
 
-    def iter_rows(self, selection: Selection) -> Iterator[Row]:
-        """The matching spans' indexed columns, in no order."""
-        return self._current.rows(selection)
-
     def sample_rows(self, selection: Selection, size: int) -> list[Row]:
         """All the matching rows or, when there are many, a sample of one to two times `size`."""
         return list(self._current.rows(selection, one_in=max(self._sums(selection).steps // size, 1)))

@@ -32,9 +32,6 @@ class Block:
     def span(self) -> Span:
         return self._entries.current() or self._latest
 
-    def set_input(self, value: object) -> None:
-        self.span.set_attributes(self._step.input(value))
-
     def set_output(self, value: object) -> None:
         self.span.set_attributes(self._step.output(value))
 
