@@ -48,10 +48,14 @@ def real_model(session):
     session.run("pytest", "-q", "tests/real_model", *session.posargs)
 
 
-@nox.session(python=["3.14", "3.15"])
-@nox.parametrize("pins", [[], ["opentelemetry-sdk==1.40.*", "pydantic==2.12.*"]], ids=["newest", "oldest"])
+@nox.session
+@nox.parametrize(
+    ("python", "pins"),
+    [("3.14", ["opentelemetry-sdk==1.40.*", "pydantic==2.12.*"]), ("3.15", [])],
+    ids=["oldest", "newest"],
+)
 def fit(session, pins):
-    """The tests on each Python, with the newest and the oldest OpenTelemetry SDK and pydantic. 3.15 needs Rust."""
+    """The tests with the oldest Python, OpenTelemetry SDK and pydantic, and with the newest. 3.15 needs Rust."""
     install(session, ".[test]", *pins)
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 

@@ -24,6 +24,10 @@ def weather(city: str) -> str:
     return "rain"
 
 
+async def answer(question: str) -> str:
+    return (await agent.run(question)).output
+
+
 for question in ("What should I pack for Oslo?", "What should I pack for Bergen?"):
     agent.run_sync(question)
 spanlab.flush()
@@ -31,5 +35,5 @@ cases.to_dataset(name="packing").to_file("packing.yaml")
 
 dataset = Dataset[str, str, dict].from_file("packing.yaml")
 dataset.add_evaluator(EqualsExpected())
-report = dataset.evaluate_sync(lambda question: agent.run_sync(question).output, progress=False)
+report = dataset.evaluate_sync(answer, progress=False)
 print(f"{len(report.cases)} cases in packing.yaml, {report.averages().assertions:.0%} passed")

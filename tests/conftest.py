@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +12,9 @@ pytest.register_assert_rewrite("tests.store.contract")
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A background job starts with Ctrl-C ignored, and the programs that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OUTSIDE_SETTINGS = ("SPANLAB_", "OTEL_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_", "TRACELOOP_", "TRACEPARENT")
 
