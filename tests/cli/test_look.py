@@ -184,5 +184,5 @@ def test_metrics_explains_its_span_total(cli):
     with open_store() as store:
         store.add(Batch([*twice("own"), llm("verdict", trace="judge", attributes={"spanlab.judge": True})]))
     assert "judge" not in cli("metrics", "--judge-traces").stdout
-    explained = "3 (1 of a judge's own and 1 recording a call again, left out of the other totals)\n"
+    explained = "3 (1 of a judge's own or replayed and 1 recording a call again, left out of the other totals)\n"
     assert explained in cli("metrics", "--by", "day").stdout

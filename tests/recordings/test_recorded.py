@@ -60,6 +60,20 @@ def test_both_recorded(provider):
     assert shop.ran == []
 
 
+def test_a_replay_is_not_the_applications_traffic(provider):
+    trace, shop = shop_trace(), Shop(provider.openai())
+    spanlab.instrument()
+    with spanlab.recorded(trace):
+        shop.answer("Refund order 7")
+    with spanlab.capture() as captured, spanlab.recorded(trace):
+        shop.answer("Refund order 7")
+    spanlab.flush()
+    with spanlab.open_store() as store:
+        assert (store.spans(), store.traces(), store.metrics().cost_usd) == ([], [], None)
+        assert store.count() == 2 * len(trace.spans)
+    assert captured.trace.cost_usd == trace.cost_usd > 0
+
+
 @pytest.mark.parametrize(
     ("options", "ran"), [({"tools": "live"}, ["look_up", "refund"]), ({"live_tools": ["look_up"]}, ["look_up"])]
 )

@@ -65,7 +65,7 @@ _SELECTION: dict[str, Decorator] = {
     "errors": click.option("--errors", is_flag=True, help="Only spans that failed."),
     "search": click.option("--search", metavar="TEXT", help="Only spans that hold all these words; word* is a prefix."),
     "conversation": click.option("--conversation", metavar="ID", help="Only this conversation."),
-    "judges": click.option("--judge-traces", "judges", is_flag=True, help="Include the judge's own calls."),
+    "judges": click.option("--judge-traces", "judges", is_flag=True, help="Include a judge's own calls and replays."),
 }
 
 

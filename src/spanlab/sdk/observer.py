@@ -87,6 +87,8 @@ def _stamp(span: Span, scope: Scope) -> None:
         span.set_attribute(names.CONVERSATION, scope.conversation)
     if scope.judge:
         span.set_attribute(names.JUDGE, True)
+    if scope.replayed:
+        span.set_attribute(names.REPLAYED, True)
 
 
 OBSERVER = Observer()

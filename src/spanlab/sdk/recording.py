@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -22,7 +23,7 @@ from spanlab.sdk.answers import ToolRequest, answering_tools, everywhere, marked
 from spanlab.sdk.capturing import capture
 from spanlab.sdk.clients import Asked, answering
 from spanlab.sdk.recorded_tools import ToolTypes
-from spanlab.sdk.scope import current_scope, inside
+from spanlab.sdk.scope import current_scope, inside, with_scope
 from spanlab.wire import Answer
 
 type Mode = Literal["recorded", "live"]
@@ -126,6 +127,7 @@ class _Replay:
             stack.callback(everywhere.remove, self)
             if self._models:
                 stack.enter_context(dummy_keys())
+                stack.enter_context(inside(with_scope(replace(current_scope(), replayed=True))))
             yield
 
     def _answer_in_context(self, asked: Asked) -> Answer | None:

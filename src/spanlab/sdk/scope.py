@@ -32,6 +32,8 @@ class Scope:
     tags: tuple[str, ...] = ()
     conversation: str | None = None
     judge: bool = False
+    replayed: bool = False
+    """A recording answers the model calls here, so nothing is spent."""
     sinks: tuple[Sink, ...] = ()
     """The captures that are open here."""
     apart: bool = False

@@ -7,7 +7,7 @@ import orjson
 
 from spanlab import dialects
 from spanlab.model import MODEL_CALLS, NO_USAGE, Json, LogRecord, RawSpan, Resource, Span, as_text
-from spanlab.model.attributes import API
+from spanlab.model.attributes import API, REPLAYED
 from spanlab.model.raw import REMOTE_PARENT
 from spanlab.model.refusals import ERROR_CHARACTERS
 from spanlab.store.rows import NANO, TOTALS, Claim, Entry, Row
@@ -44,7 +44,7 @@ def row_of(span: Span) -> Row:
         span.error and span.error[:ERROR_CHARACTERS],
         span.tags,
         span.conversation,
-        span.from_judge,
+        span.from_judge or raw.attributes.get(REPLAYED) is True,
         span.interrupt is not None,
         raw.parent_id is None or raw.flags & REMOTE_PARENT == REMOTE_PARENT,
         dialects.VERSION,

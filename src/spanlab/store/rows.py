@@ -73,6 +73,7 @@ class Row(NamedTuple):
     tags: tuple[str, ...]
     conversation: str | None
     from_judge: bool
+    """It is none of the application's traffic: a judge's own work, or a replay from a recording."""
     paused: bool
     top: bool
     """It has no parent, or one in another process."""

@@ -62,7 +62,7 @@ class Selection:
     Totals always count them as spans, and never as calls.
     """
     judges: bool = False
-    """Also take the spans of a judge's own work."""
+    """Also take the spans of a judge's own work, and of replays from a recording."""
 
     @classmethod
     def of(cls, **filters: Unpack[Filters]) -> Selection:
