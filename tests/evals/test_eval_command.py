@@ -172,6 +172,18 @@ def test_a_folder_of_trace_files_is_scored_and_cached(cli, tmp_path):
     assert (first["cached"], second["cached"], cli("count").stdout) == (0, len(tools), "1\n")
 
 
+def test_a_folder_of_trace_files_names_the_suites_that_it_leaves_out(cli, tmp_path):
+    folder = corpus.files("vercel-ai-7", tmp_path)[0].parent
+    cli("import", folder)
+    write("evals/a.py", "Suite('tools', [lambda ctx: True], kind='tool')")
+    shouts = "Suite('shouts', task=lambda text: text.upper(), dataset=[Case(inputs='a', expected_output='A')])"
+    write("evals/b.py", f"from pydantic_evals import Case\n{shouts}")
+    assert cli("eval", "--save-baseline", "b.json").exit_code == 0
+    result = cli("eval", "--data-folder", folder, "--baseline", "b.json")
+    assert "leaves out the suites with a task: shouts" in result.stderr
+    assert "not scored now: shouts" in " ".join(result.stdout.split())
+
+
 def test_a_dry_run_counts_the_judge_calls_and_makes_none(cli, judge):
     add("hello", "bye")
     write("evals/a.py", GREETS.replace("[greets]", "[greets, Judge('kind', votes=3)]"))

@@ -70,6 +70,8 @@ class Invocation:
             self.output.say(f"Suite file {file}")
         with load_suites(source) as loaded, planned(loaded, choices, self.scoring) as plans:
             self.gates = replace(self.gates, unrun=loaded.unrun)
+            if choices.data_folder and (tasks := [suite.name for suite in loaded.suites if suite.task]):
+                say(f"--data-folder scores recorded spans, so it leaves out the suites with a task: {', '.join(tasks)}")
             self.run(plans, choices.data_folder)
 
     def run(self, plans: Sequence[Plan], data_folder: Path | None = None) -> None:

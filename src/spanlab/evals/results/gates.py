@@ -136,6 +136,7 @@ def _against_baseline(now: Snapshot, baseline: Snapshot) -> GateResult:
     new = [f"{name}/{m}" for name, suite in now.suites.items() for m in suite.metrics if (name, m) not in tested]
     known = [(name, m) for name, suite in baseline.suites.items() if name in now.suites for m in suite.metrics]
     gone = [f"{name}/{metric}" for name, metric in known if (name, metric) not in tested]
+    gone += [name for name in baseline.suites if name not in now.suites]
     untested = {"not in the baseline": new, "not scored now": gone} if changes else {}
     notes = [f"{why}: {_some(names)}" for why, names in untested.items() if names]
     return replace(result, detail="; ".join([result.detail, *notes]))
