@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from spanlab.web.access import TOKEN_HEADER, Access
 
 _FOREIGN_HOST = "This server does not go by that Host name. Add it with --allow-host."
-_NO_TOKEN = "A token is required: send `Authorization: Bearer TOKEN`, or in a browser give it as the password."
+_NO_TOKEN = "A token is required: send it in the X-Spanlab-Token header, or in a browser give it as the password."
 
 type Refuse = Callable[[HTTPConnection, HTTPStatus, str], Response]
 """Makes the answer to a request that is turned away, in the form that its client reads."""

@@ -1,6 +1,7 @@
 """opentelemetry-instrumentation-openai, for the OpenAI calls that the wire reader does not take."""
 
 import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -23,7 +24,10 @@ def turn_on_stock(tracer_provider: TracerProvider | None) -> bool:
     make = getattr(sys.modules.get(PACKAGE) or import_module(PACKAGE), "OpenAIInstrumentor", None)
     if make is None or stock_is_on():
         return False
-    make(upload_base64_image=None, enable_trace_context_propagation=False).instrument(tracer_provider=tracer_provider)
+    # It uses deprecated names, which are not the program's to mend, and which `-W error` would turn into failures.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        instrumentor = make(upload_base64_image=None, enable_trace_context_propagation=False)
+        instrumentor.instrument(tracer_provider=tracer_provider)
     _unwrap(_DETOURED)
     return True
 

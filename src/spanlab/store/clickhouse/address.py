@@ -10,7 +10,7 @@ from spanlab.store.selection import moment_ns
 _NAME = re.compile(r"[A-Za-z_]\w{0,127}", re.ASCII)
 _SWITCHES = ("secure", "verify", "replicated")
 _OPTIONS = (*_SWITCHES, "cluster", "ca_certs", "retention")
-_EXAMPLE = "Write it as clickhouse://user:password@host:9000/database, with any special character percent-encoded."
+_EXAMPLE = "Write it as clickhouse://host:9000/database, with user:password@ before the host, percent-encoded."
 
 
 @dataclass(frozen=True, slots=True)

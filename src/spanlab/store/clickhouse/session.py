@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any, Protocol
 
 from spanlab.model import ConfigError, StoreError
@@ -24,6 +26,7 @@ SETTINGS = {
     "max_expanded_ast_elements": 2**23,
 }
 _NO_SUCH_TABLE = (60, 81)
+_SERVER_NOISE = re.compile(r"(?:Code: \d+, e\.displayText\(\) = |, e\.what\(\) = )?DB::\w*Exception:?")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\0": "\\0"})
 logging.getLogger("clickhouse_driver").addHandler(logging.NullHandler())  # it logs each failure with a traceback
 
@@ -120,8 +123,10 @@ class DriverSession:
         try:
             yield
         except (Error, OSError, EOFError) as error:
-            reason = str(getattr(error, "message", None) or error).split("Stack trace")[0].replace("DB::Exception:", "")
+            reason = str(getattr(error, "message", None) or error).split("Stack trace")[0]
+            # The server repeats its cause for each try, with the names of its own exceptions.
+            reason = " ".join(dict.fromkeys(_SERVER_NOISE.sub("", reason).splitlines()))
             if self._address.password:
                 reason = reason.replace(self._address.password, "***")
-            message = f"The store {self._address} failed: {' '.join(reason.split())[:400].rstrip(':. ')}."
+            message = f"The store {self._address} failed: {shorten(reason, 400, placeholder=' …').rstrip(':. ')}."
             raise (NoSchemaError if getattr(error, "code", None) in _NO_SUCH_TABLE else StoreError)(message) from None
