@@ -21,6 +21,7 @@ from spanlab.model import (
     Score,
     TraceSummary,
     UsageError,
+    short_id,
 )
 from spanlab.store import ScoreStats, Selection, open_store, to_spans
 from spanlab.store.copying import copy_store
@@ -216,6 +217,10 @@ class Contract:
             ordered = {column: store.conversations(order=way + column) for column in CONVERSATION_COLUMNS}
             largest = {column for column, found in ordered.items() if found[place].conversation == "costly"}
             assert largest == {"end", "tokens", "cost"}
+
+    def test_a_64_bit_trace_id_is_found_without_its_padding(self, store):
+        store.add(Batch([replace(llm("a"), trace_id=(padded := "a1b2c3d4e5f60718".rjust(32, "0")))]))
+        assert {store.trace(given).trace_id for given in (padded, padded[16:], short_id(padded))} == {padded}
 
     def test_ids_are_any_unique_prefix(self, store):
         store.add(Batch([replace(span("a"), span_id="abc1" * 4), replace(span("b", trace="u"), span_id="abd2" * 4)]))

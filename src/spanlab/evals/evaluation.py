@@ -8,7 +8,7 @@ from spanlab.evals.evaluators.nested import watched
 from spanlab.evals.expectations.base import path_of
 from spanlab.evals.results.tally import outcome_of
 from spanlab.evals.running.scorer import scores_of
-from spanlab.model import Score, Span, Trace, UsageError
+from spanlab.model import Score, Span, Trace, UsageError, short_id
 from spanlab.model.printing import printable
 
 
@@ -38,7 +38,7 @@ class Evaluation:
 
     def __repr__(self) -> str:
         passes = sum(score.passed is True for score in self.scores)
-        lines = [f"{passes} of {len(self.scores)} expectations passed on trace {self.subject.trace_id[:8]}"]
+        lines = [f"{passes} of {len(self.scores)} expectations passed on trace {short_id(self.subject.trace_id)}"]
         for score in self.scores:
             if score.passed is not True:
                 word = "ERROR" if score.error is not None else "FAIL" if score.passed is False else "SKIP"

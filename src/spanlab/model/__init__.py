@@ -19,7 +19,7 @@ from spanlab.model.raw import Attributes, Batch, Event, Link, LogRecord, RawSpan
 from spanlab.model.results import Attempt, Run, Score
 from spanlab.model.span import KINDS, MODEL_CALLS, NO_USAGE, Gap, Kind, Span, Usage
 from spanlab.model.trace import Trace, TraceSummary
-from spanlab.model.values import Json, as_text, iso_time
+from spanlab.model.values import Json, as_text, iso_time, short_id
 
 __all__ = [
     "KINDS",
@@ -64,4 +64,5 @@ __all__ = [
     "UsageError",
     "as_text",
     "iso_time",
+    "short_id",
 ]

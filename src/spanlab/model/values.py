@@ -7,6 +7,7 @@ from typing import Any
 type Json = Any
 """Parsed JSON whose shape is the user's or a framework's, such as a tool's arguments."""
 
+ID_PADDING = "0" * 16
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -20,3 +21,8 @@ def as_text(value: Json) -> str:
 def iso_time(time_ns: int) -> str:
     """ISO 8601 in UTC, to the microsecond."""
     return (_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def short_id(whole: str) -> str:
+    """The start of a trace's or a span's id, after the zeros that pad a 64-bit trace id."""
+    return (whole.removeprefix(ID_PADDING) or whole)[:8]

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from spanlab.analysis.diff import AlignedStep, Total, TraceDiff
-from spanlab.model import Json, Span, Trace
+from spanlab.model import Json, Span, Trace, short_id
 from spanlab.model.printing import printable
 from spanlab.reports.text import UNKNOWN, dollars, duration, label, number, one_line, short_time
 
@@ -66,7 +66,7 @@ def diff_text(diff: TraceDiff, *, verbose: bool = False) -> Iterator[str]:
 
 
 def _heading(trace: Trace) -> str:
-    return f"{trace.trace_id[:8]}  {short_time(trace.start_ns)}  {one_line(trace.name, 60)}  {trace.status}"
+    return f"{short_id(trace.trace_id)}  {short_time(trace.start_ns)}  {one_line(trace.name, 60)}  {trace.status}"
 
 
 def _marked(mark: str, text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from spanlab.model import MODEL_CALLS, Span, TraceSummary
+from spanlab.model import MODEL_CALLS, Span, TraceSummary, short_id
 from spanlab.reports.tables import Styled, write_table
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
 from spanlab.store.totals import Group, Metrics
@@ -55,7 +55,7 @@ def _gist(span: Span) -> str:
 def write_traces(file: TextIO, traces: Iterable[TraceSummary], full_ids: bool = False) -> None:
     rows = (
         (
-            trace.trace_id[: None if full_ids else SHORT_ID],
+            trace.trace_id if full_ids else short_id(trace.trace_id),
             short_time(trace.start_ns),
             trace.name,
             Styled(trace.status, STATUS_COLOURS[trace.status]),
@@ -80,7 +80,7 @@ def cost_text(cost: float | None, unpriced: int) -> str:
 def write_metrics(file: TextIO, metrics: Metrics, by: str, kinds: Sequence[Group]) -> None:
     """`kinds` are the same selection's groups by kind, which show what the span total holds besides."""
     uncounted = {
-        "of a judge's own": metrics.spans - sum(group.spans for group in kinds),
+        "of a judge's own or replayed": metrics.spans - sum(group.spans for group in kinds),
         "recording a call again": sum(group.spans - group.model_calls for group in kinds if group.key in MODEL_CALLS),
     }
     aside = " and ".join(f"{count:,} {what}" for what, count in uncounted.items() if count)

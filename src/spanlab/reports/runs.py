@@ -6,7 +6,7 @@ from typing import TextIO
 
 import click
 
-from spanlab.model import Json, Run, Score, iso_time
+from spanlab.model import Json, Run, Score, iso_time, short_id
 from spanlab.model.report import CaseReport, Forecast, GateResult, RunReport, SuiteReport
 from spanlab.reports import run_words as words
 from spanlab.reports.analyses import write_analyses
@@ -102,7 +102,8 @@ def _notes(name: str, suite: SuiteReport, *, verbose: bool) -> Iterator[str]:
             bad = metric.total - metric.passed + metric.errors
             yield heading + (f", {len(shown)} of {bad:,}:" if bad > len(shown) else ":")
             yield from (
-                f"  {_status('ERROR' if f.error else 'FAIL')} {f.item[:8]}  {words.failure_text(f)}" for f in shown
+                f"  {_status('ERROR' if f.error else 'FAIL')} {short_id(f.item)}  {words.failure_text(f)}"
+                for f in shown
             )
 
 
@@ -187,7 +188,7 @@ def write_scores(file: TextIO, scores: Iterable[Score]) -> None:
     rows = [
         [
             " ".join(filter(None, [s.variant if s.variant != s.suite else None, s.case]))
-            or (s.span_id or s.trace_id or UNKNOWN)[:8],
+            or short_id(s.span_id or s.trace_id or UNKNOWN),
             s.name,
             "ERROR"
             if s.error

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from spanlab.analysis.triage import Example, Finding, Link, Triage
+from spanlab.model import short_id
 from spanlab.reports.run_words import percent
 from spanlab.reports.text import counted, one_line
 
@@ -74,7 +75,7 @@ def _heading(title: str) -> str:
 
 
 def _note(counts: str, examples: Sequence[Example], *, details: bool) -> str:
-    listed = (e.trace_id[:8] + (f" ({one_line(e.detail, 40)})" if details else "") for e in examples)
+    listed = (short_id(e.trace_id) + (f" ({one_line(e.detail, 40)})" if details else "") for e in examples)
     return click.style(f"      {counts}. See {', '.join(listed)}", dim=True)
 
 

@@ -25,7 +25,9 @@ from spanlab.model import (
     TraceSummary,
     UsageError,
     iso_time,
+    short_id,
 )
+from spanlab.model.values import ID_PADDING
 from spanlab.store.backend import NOTES, Backend, Grouping, split_tags
 from spanlab.store.results import Results
 from spanlab.store.rows import Record, Row, Stamp
@@ -137,7 +139,7 @@ class Store(Results):
     def span(self, span_id: str) -> Span:
         """By any unique prefix of its id."""
         found = self._current.find_spans(prefix, 3) if (prefix := _hex(span_id, 16)) else []
-        _one([f"{key[1]} (in trace {key[0][:8]})" for key in found], "span", span_id)
+        _one([f"{key[1]} (in trace {short_id(key[0])})" for key in found], "span", span_id)
         return self.spans_by_key(found)[0]
 
     def children(self, span: Span) -> list[Span]:
@@ -148,7 +150,8 @@ class Store(Results):
         """By any unique prefix of its id or, failing that, of one of its spans' ids."""
         found = self._current.find_traces(prefix, 3) if (prefix := _hex(trace_id, 32)) else []
         if not found and (prefix := _hex(trace_id, 16)):
-            found = sorted({key[0] for key in self.backend.find_spans(prefix, 3)})
+            found = self.backend.find_traces(ID_PADDING + prefix, 3)
+            found = found or sorted({key[0] for key in self.backend.find_spans(prefix, 3)})
         _one(found, "trace", trace_id)
         return next(self._whole(found))
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spanlab.model import KINDS, Media
+from spanlab.model import KINDS, Media, short_id
 from spanlab.reports import run_words, text, triage
 from spanlab.reports.analyses import analysis_tables
 from spanlab.reports.html import values
@@ -82,6 +82,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         line=text.one_line,
+        short_id=short_id,
         duration=text.duration,
         dollars=text.dollars,
         number=text.number,

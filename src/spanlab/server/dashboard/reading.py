@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from spanlab.analysis.triage import Triage
 from spanlab.analysis.triage import triage as run_triage
-from spanlab.model import NotFoundError, Run, Span, Trace, TraceSummary
+from spanlab.model import NotFoundError, Run, Span, Trace, TraceSummary, short_id
 from spanlab.server.dashboard.query import Listing, Query
 from spanlab.store import Conversation, Selection, Store
 
@@ -59,4 +59,4 @@ def span_in(store: Store, trace_id: str, span_id: str) -> Span:
     key = trace_id.lower(), span_id.lower()
     for span in store.spans_by_key([key]) if _KEY.fullmatch(" ".join(key)) else ():
         return span
-    raise NotFoundError(f"The trace {trace_id[:8]} has no span {span_id!r}.")
+    raise NotFoundError(f"The trace {short_id(trace_id)} has no span {span_id!r}.")

@@ -5,7 +5,7 @@ import io
 from starlette.responses import Response
 
 from spanlab.analysis.diff import diff_traces
-from spanlab.model import SpanlabError
+from spanlab.model import SpanlabError, short_id
 from spanlab.reports.html.traces import TraceView, hint
 from spanlab.reports.text import label
 from spanlab.server.dashboard.answers import page
@@ -40,7 +40,7 @@ def case(store: Store, query: Query) -> Response:
         rows = list(RowMaker("run").rows([whole_trace(store, trace_id)]))
     if not rows:
         raise SpanlabError("This cannot be a case: it failed, has gaps, or its input or output was not recorded.")
-    name, file = f"case-{(span_id or trace_id)[:8]}", io.StringIO()
+    name, file = f"case-{short_id(span_id or trace_id)}", io.StringIO()
     write_yaml({"name": name, "cases": [row.as_case() for row in rows]}, file)
     saved_as = {"Content-Disposition": f'attachment; filename="{name}.yaml"'}
     return Response(file.getvalue(), headers=saved_as, media_type="application/yaml")
