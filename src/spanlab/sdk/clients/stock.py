@@ -20,14 +20,17 @@ def stock_is_on() -> bool:
 
 def turn_on_stock(tracer_provider: TracerProvider | None) -> bool:
     """Whether it was this call that turned it on. If the application already has, its settings are left alone."""
+    # It uses deprecated names, which are not the program's to mend, and which `-W error` would turn into failures.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return _turn_on(tracer_provider)
+
+
+def _turn_on(tracer_provider: TracerProvider | None) -> bool:
     # The name is missing while the application's own import of the package is what imports openai.
     make = getattr(sys.modules.get(PACKAGE) or import_module(PACKAGE), "OpenAIInstrumentor", None)
     if make is None or stock_is_on():
         return False
-    # It uses deprecated names, which are not the program's to mend, and which `-W error` would turn into failures.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        instrumentor = make(upload_base64_image=None, enable_trace_context_propagation=False)
-        instrumentor.instrument(tracer_provider=tracer_provider)
+    make(upload_base64_image=None, enable_trace_context_propagation=False).instrument(tracer_provider=tracer_provider)
     _unwrap(_DETOURED)
     return True
 
