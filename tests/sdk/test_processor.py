@@ -1,4 +1,6 @@
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -13,6 +15,7 @@ from spanlab.sdk import reset
 from spanlab.sdk.delivery import lanes
 from spanlab.sdk.delivery.losses import recent_losses
 from spanlab.sdk.provider import CurrentProvider
+from spanlab.store.sqlite import connection
 from tests.support.provider import Provider
 
 KEY = "sk-proj-" + "Zx9Kq2Lm8Nv4Bt7Rw1Yc5Hd3"
@@ -117,6 +120,20 @@ def test_a_hung_exporter_starves_no_other_and_its_losses_are_counted(monkeypatch
     assert len(spanlab.read_spans("out.jsonl")) == 6000
     assert recent_losses()[-1].endswith("6,000 spans did not reach Hung: it could not keep up and it hung.")
     assert caplog.messages[-1] == "spanlab: 6,000 spans did not reach Hung: it could not keep up and it hung."
+
+
+def test_spans_wait_for_a_store_that_is_held_for_long(monkeypatch, caplog, project):
+    monkeypatch.setattr(connection, "BUSY_SECONDS", 0.01)
+    store = spanlab.open_store(project / "held.db")
+    store.cache({"k": 1})
+    spanlab.instrument(store=store.location)
+    with closing(sqlite3.connect(store.location)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        spanlab.tool(len)("x")
+        for _ in range(600):
+            if "spans are waiting" in caplog.text or spanlab.flush(0.05):
+                break
+    assert ("spans are waiting" in caplog.text, spanlab.flush(), store.count()) == (True, True, 1)
 
 
 def test_a_provider_that_cannot_be_hashed_is_joined():

@@ -16,7 +16,7 @@ from spanlab.model import Batch, LogRecord, Score, StoreError
 from spanlab.store import open_store
 from spanlab.store.compression import decompress
 from spanlab.store.selection import EVERYTHING
-from spanlab.store.sqlite import schema
+from spanlab.store.sqlite import deleting, schema
 from tests.support import faults
 from tests.support.spans import EPOCH_NS, agent, llm, span_id, trace_id
 
@@ -104,6 +104,21 @@ def test_deleting_leaves_no_text_and_gives_the_space_back(path, how):
         assert path.stat().st_size < before * 0.7
         store.add(Batch([llm("later", "giraffe", trace="later")]))
         assert len(store.spans(search="giraffe")) == (2 if how == "prune" else 1)
+
+
+def test_a_trace_that_grows_during_a_prune_stays_whole(path, monkeypatch):
+    store, other, find_old = open_store(path), open_store(path), deleting.find_old
+    store.add(Batch([llm("a", "zebrafish", trace="gone"), llm("b", "okapi")]))
+
+    def find_and_then_add(*arguments):
+        find_old(*arguments)
+        other.add(Batch([llm("c", "quokka", at=1)]))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(deleting, "find_old", find_and_then_add)
+        assert store.prune("2027-01-02") == 1
+    assert [store.count(search=word) for word in ("zebrafish", "okapi", "quokka")] == [0, 1, 1]
+    assert (store.prune("2027-01-02"), b"quokka" in path.read_bytes()) == (2, False)
 
 
 def test_threads_share_one_store(path):

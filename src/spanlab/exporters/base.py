@@ -1,5 +1,6 @@
 """The part that all of spanlab's exporters share."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -11,6 +12,7 @@ from spanlab.exporters.policy import Patterns, current_redactor
 from spanlab.exporters.problems import describe, report
 from spanlab.formats import from_sdk
 from spanlab.model import Batch
+from spanlab.model.errors import StoreBusyError
 from spanlab.redaction import Redactor
 
 
@@ -40,14 +42,22 @@ class BatchExporter(SpanExporter, ABC):
         written = self.export_redacted(current_redactor().batch(from_sdk(spans)))
         return SpanExportResult.SUCCESS if written else SpanExportResult.FAILURE
 
-    def export_redacted(self, batch: Batch) -> bool:
-        """The way in for spanlab's own processor, which converts and redacts once for all its exporters."""
-        try:
-            self.write(self._own_redactor.batch(batch) if self._own_redactor else batch)
-        except Exception as error:
-            report(repr(self), f"spans are not being recorded by {self!r}. {describe(error)}")
-            return False
-        return True
+    def export_redacted(self, batch: Batch, *, patient: bool = False) -> bool:
+        """The way in for spanlab's own processor, which converts and redacts once for all its exporters.
+
+        On a thread that holds up nothing else it is `patient`, and outlasts a store that is busy being pruned.
+        """
+        while True:
+            try:
+                self.write(self._own_redactor.batch(batch) if self._own_redactor else batch)
+            except Exception as error:
+                if not (patient and isinstance(error, StoreBusyError)):
+                    report(repr(self), f"spans are not being recorded by {self!r}. {describe(error)}")
+                    return False
+                report(f"{self!r} busy", f"spans are waiting for {self!r}. {describe(error)}")
+                time.sleep(0.1)  # so that a fork, which needs the connection, gets a turn
+            else:
+                return True
 
     def catch_up(self) -> None:
         """For an exporter that is read from memory: wait for the spans that have ended and are on their way."""

@@ -15,6 +15,10 @@ class StoreError(SpanlabError):
     """The store cannot be opened, read or written."""
 
 
+class StoreBusyError(StoreError):
+    """Another program is writing to the store, and has been for long. Trying again may work."""
+
+
 class UsageError(SpanlabError, ValueError):
     """An argument is wrong."""
 

@@ -167,7 +167,7 @@ class Lane:
 
     def _send(self, batch: Batch) -> bool:
         if isinstance(self.exporter, BatchExporter):
-            return self.exporter.export_redacted(batch)
+            return self.exporter.export_redacted(batch, patient=True)
         from spanlab.formats import to_sdk
 
         return self.exporter.export([to_sdk(span) for span in batch.spans]) is not SpanExportResult.FAILURE

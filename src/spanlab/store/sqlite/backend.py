@@ -163,9 +163,11 @@ class SQLiteBackend:
     def delete_traces(self, ended_before_ns: int | None) -> int:
         if not self._path.exists():
             return 0
-        with self._writer.transaction() as db:
-            deleted = deleting.delete_traces(db, ended_before_ns)
         with self._writer.use() as db:
+            if ended_before_ns is not None:
+                deleting.find_old(db, ended_before_ns)
+            with self._writer.transaction() as writing:
+                deleted = deleting.delete_traces(writing, ended_before_ns)
             deleting.give_back_space(db)
         return deleted
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from spanlab.config import private_folder
 from spanlab.model import StoreError
+from spanlab.model.errors import StoreBusyError
 from spanlab.store.sqlite.schema import format_of, migrate
 
 BUSY_SECONDS = 30
@@ -52,7 +53,7 @@ class Connection:
                 reason = getattr(error, "strerror", None) or error
                 doing = "write to" if self._writes else "read"
                 message = f"Cannot {doing} the store {self._path}: {reason}. {_ADVICE.get(code, '')}"
-                raise StoreError(message.strip()) from error
+                raise (StoreBusyError if code == "SQLITE_BUSY" else StoreError)(message.strip()) from error
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -7,10 +7,13 @@ from spanlab.model import StoreError
 from spanlab.store.sqlite import tallies
 from spanlab.store.sqlite.blocks import BlockWriter
 
-_OLD_SPANS = "SELECT id FROM span_rows WHERE trace IN (SELECT id FROM trace_rows WHERE end_ns < :ids)"
+_OLD_TRACES = "SELECT id FROM old_traces"
+_OLD_SPANS = f"SELECT id FROM span_rows WHERE trace IN ({_OLD_TRACES})"
+_SCRATCH = "old_traces", "old_words", "indexed_words"
 
 
 def delete_traces(db: sqlite3.Connection, ended_before_ns: int | None) -> int:
+    """All of them, or those that `find_old` noted for that time."""
     if ended_before_ns is None:
         deleted: int = db.execute("SELECT count(*) FROM span_rows").fetchone()[0]
         for table in ("span_rows", "trace_rows", "log_rows", "hourly"):
@@ -29,29 +32,42 @@ def delete_traces(db: sqlite3.Connection, ended_before_ns: int | None) -> int:
     return deleted
 
 
-def _delete_old(db: sqlite3.Connection, before_ns: int) -> int:
-    cutoff = {"ids": before_ns}
-    # The index keeps no text, and deleting from it takes the very words that were put in: read them back from it.
-    db.execute("CREATE VIRTUAL TABLE temp.indexed_words USING fts5vocab (main, search, instance)")
-    db.execute(
-        f"""CREATE TEMP TABLE old_words AS SELECT doc, group_concat(term, ' ') AS words FROM indexed_words
-        WHERE +doc IN ({_OLD_SPANS}) GROUP BY doc""",
-        cutoff,
-    )
-    db.execute("INSERT INTO search (search, rowid, words) SELECT 'delete', doc, words FROM old_words ORDER BY doc")
-    db.execute("INSERT INTO search (search) VALUES ('optimize')")
-    db.execute("DROP TABLE old_words")
-    db.execute("DROP TABLE indexed_words")
+def find_old(db: sqlite3.Connection, before_ns: int) -> None:
+    """Note the traces that ended before a time, with their words. This is most of the work, and needs no lock."""
+    for table in _SCRATCH:
+        db.execute(f"DROP TABLE IF EXISTS temp.{table}")
+    db.execute("BEGIN")
+    with db:
+        db.execute("CREATE TEMP TABLE old_traces AS SELECT id, revision FROM trace_rows WHERE end_ns < ?", (before_ns,))
+        # The index keeps no text, and deleting from it takes the very words that were put in: read them back from it.
+        db.execute("CREATE VIRTUAL TABLE temp.indexed_words USING fts5vocab (main, search, instance)")
+        db.execute(
+            f"""CREATE TEMP TABLE old_words AS SELECT doc, group_concat(term, ' ') AS words FROM indexed_words
+            WHERE +doc IN ({_OLD_SPANS}) GROUP BY doc"""
+        )
 
-    tallies.tally(db, f"s.id IN ({_OLD_SPANS})", before_ns, -1, 0)
+
+def _delete_old(db: sqlite3.Connection, before_ns: int) -> int:
+    # A trace that has changed since `find_old` has other words, and stays until the next time.
+    db.execute(
+        "DELETE FROM old_traces WHERE revision IS NOT (SELECT revision FROM trace_rows WHERE id = old_traces.id)"
+    )
+    db.execute(
+        f"""INSERT INTO search (search, rowid, words)
+        SELECT 'delete', doc, words FROM old_words WHERE doc IN ({_OLD_SPANS}) ORDER BY doc"""
+    )
+    db.execute("INSERT INTO search (search) VALUES ('optimize')")
+    tallies.tally(db, f"s.id IN ({_OLD_SPANS})", 0, -1, 0)
     db.execute("DELETE FROM hourly WHERE spans = 0")
     db.execute(
-        """DELETE FROM log_rows
-        WHERE ifnull((SELECT end_ns FROM trace_rows WHERE trace_id = log_rows.trace_id), time_ns) < :ids""",
-        cutoff,
+        f"""DELETE FROM log_rows WHERE ifnull(
+            (SELECT id IN ({_OLD_TRACES}) FROM trace_rows WHERE trace_id = log_rows.trace_id), time_ns < ?)""",
+        (before_ns,),
     )
-    deleted = db.execute(f"DELETE FROM span_rows WHERE id IN ({_OLD_SPANS})", cutoff).rowcount
-    db.execute("DELETE FROM trace_rows WHERE end_ns < :ids", cutoff)
+    deleted = db.execute(f"DELETE FROM span_rows WHERE id IN ({_OLD_SPANS})").rowcount
+    db.execute(f"DELETE FROM trace_rows WHERE id IN ({_OLD_TRACES})")
+    for table in _SCRATCH:
+        db.execute(f"DROP TABLE temp.{table}")
     return deleted
 
 
