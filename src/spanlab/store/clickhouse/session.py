@@ -124,9 +124,9 @@ class DriverSession:
             yield
         except (Error, OSError, EOFError) as error:
             reason = str(getattr(error, "message", None) or error).split("Stack trace")[0]
-            # The server repeats its cause for each try, with the names of its own exceptions.
-            reason = " ".join(dict.fromkeys(_SERVER_NOISE.sub("", reason).splitlines()))
             if self._address.password:
                 reason = reason.replace(self._address.password, "***")
+            # The server repeats its cause for each try, with the names of its own exceptions.
+            reason = " ".join(dict.fromkeys(_SERVER_NOISE.sub("", reason).splitlines()))
             message = f"The store {self._address} failed: {shorten(reason, 400, placeholder=' …').rstrip(':. ')}."
             raise (NoSchemaError if getattr(error, "code", None) in _NO_SUCH_TABLE else StoreError)(message) from None
