@@ -81,6 +81,11 @@ class RawSpan:
     dropped_events: int = 0
     dropped_links: int = 0
 
+    @property
+    def text_length(self) -> int:
+        """The characters in its text attributes, which is most of what it takes in memory."""
+        return sum([len(value) for value in self.attributes.values() if type(value) is str])
+
 
 @dataclass(frozen=True, slots=True)
 class LogRecord:

@@ -32,7 +32,7 @@ class ReadAhead[K, V: (Span, Trace)]:
 
 def _text_length(read: Span | Trace) -> int:
     spans = read.spans if isinstance(read, Trace) else (read,)
-    return sum([len(value) for span in spans for value in span.raw.attributes.values() if type(value) is str])
+    return sum(span.raw.text_length for span in spans)
 
 
 def span_reader(store: Store) -> ReadAhead[SpanKey, Span]:

@@ -301,7 +301,7 @@ def _bounded(records: Iterable[Record]) -> Iterator[list[Record]]:
     size = 0
     for record in records:
         some.append(record)
-        size += sum([len(value) for value in record.raw.attributes.values() if type(value) is str])
+        size += record.raw.text_length
         if size >= _BATCH_BYTES or len(some) >= _SPANS_A_READ:
             yield some
             some, size = [], 0

@@ -220,7 +220,7 @@ class ExportProcessor(SpanProcessor):
 def _parcels(batch: Batch) -> Iterator[Parcel]:
     start = size = 0
     for index, span in enumerate(batch.spans):
-        weight = _SPAN_OVERHEAD + sum([len(value) for value in span.attributes.values() if type(value) is str])
+        weight = _SPAN_OVERHEAD + span.text_length
         if size and size + weight > BATCH_BYTES:
             yield Parcel(Batch(batch.spans[start:index]), size)
             start, size = index, 0
