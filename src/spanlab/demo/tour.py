@@ -18,7 +18,7 @@ from spanlab.evals import Judge, expect_completed, expect_ordered, score
 from spanlab.experiments import compare
 from spanlab.exporters import to_dataset
 from spanlab.llm.endpoint import openai_endpoint
-from spanlab.model import SpanlabError
+from spanlab.model import SpanlabError, short_id
 from spanlab.reports.comparison import write_comparison
 from spanlab.reports.runs import write_run
 from spanlab.reports.spans import write_trace
@@ -72,7 +72,7 @@ def give_tour(file: TextIO, store: Store, dataset_path: Path, model: str | None)
         "Next",
         f"  spanlab dashboard {at}",
         f"  spanlab traces {at}",
-        f"  spanlab trace {traces[2].trace_id[:8]} --verbose {at}",
+        f"  spanlab trace {short_id(traces[2].trace_id)} --verbose {at}",
         "  spanlab run -- python your_agent.py",
         "  spanlab init",
     )

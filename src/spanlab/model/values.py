@@ -8,6 +8,7 @@ type Json = Any
 """Parsed JSON whose shape is the user's or a framework's, such as a tool's arguments."""
 
 ID_PADDING = "0" * 16
+SHORT_ID = 8
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -25,4 +26,4 @@ def iso_time(time_ns: int) -> str:
 
 def short_id(whole: str) -> str:
     """The start of a trace's or a span's id, after the zeros that pad a 64-bit trace id."""
-    return (whole.removeprefix(ID_PADDING) or whole)[:8]
+    return (whole.removeprefix(ID_PADDING) or whole)[:SHORT_ID]

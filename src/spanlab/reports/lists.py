@@ -8,7 +8,6 @@ from spanlab.reports.tables import Styled, write_table
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
 from spanlab.store.totals import Group, Metrics
 
-SHORT_ID = 8
 KIND_COLOURS = {
     "agent": "blue",
     "operation": "green",
@@ -23,10 +22,9 @@ STATUS_COLOURS = {"ok": "green", "error": "red", "interrupted": "yellow", "unfin
 
 
 def write_spans(file: TextIO, spans: Iterable[Span], full_ids: bool = False) -> None:
-    digits = None if full_ids else SHORT_ID
     rows = (
         (
-            span.span_id[:digits],
+            span.span_id if full_ids else short_id(span.span_id),
             short_time(span.raw.start_ns),
             Styled(span.kind, KIND_COLOURS[span.kind]),
             Styled(span.name, brief=label(span)),

@@ -7,9 +7,24 @@ from typing import TextIO
 
 import click
 
-from spanlab.model import Json, Media, Message, Part, Reasoning, Score, Span, Text, ToolCall, ToolResult, Trace, as_text
+from spanlab.model import (
+    Json,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Score,
+    Span,
+    Text,
+    ToolCall,
+    ToolResult,
+    Trace,
+    as_text,
+    short_id,
+)
 from spanlab.model.printing import printable
-from spanlab.reports.lists import KIND_COLOURS, SHORT_ID, STATUS_COLOURS, cost_text, reply_text
+from spanlab.model.values import SHORT_ID
+from spanlab.reports.lists import KIND_COLOURS, STATUS_COLOURS, cost_text, reply_text
 from spanlab.reports.outline import DEEPEST, extent, outline
 from spanlab.reports.tables import fitted, paint, terminal_width, width_of
 from spanlab.reports.text import UNKNOWN, counted, dollars, duration, label, number, one_line, short_time, tokens
@@ -59,7 +74,7 @@ def _tree(trace: Trace, width: int, verbose: bool) -> Iterator[str]:
     bar_width = max(min(room - name_width - sum(figures.values()), 32), _SHORTEST_BAR)
     for title, (stem, span) in zip(titles, stems, strict=True):
         colour = "red" if span.error is not None else KIND_COLOURS[span.kind]
-        cells = [paint(span.span_id[:SHORT_ID], "dim"), fitted(title, name_width)]
+        cells = [paint(short_id(span.span_id), "dim"), fitted(title, name_width)]
         cells += paint(span.kind.ljust(kind_width), colour), paint(_bar(span, trace, bar_width), colour)
         cells.append(duration(span.duration_ms).rjust(_TIME_WIDTH))
         if span.usage.known and "tokens" in figures:
@@ -122,7 +137,7 @@ def write_span(
     talk += [("Reply", _message(span.reply)) if span.reply else ("Output", span.output), ("Error", span.error)]
     listed = {
         "Scores": [f"{s.name}: {_score(s)}  {one_line(s.reason or s.error)}" for s in scores],
-        "Children": [f"{c.span_id[:SHORT_ID]}  {one_line(c.name)}  {duration(c.duration_ms)}" for c in children],
+        "Children": [f"{short_id(c.span_id)}  {one_line(c.name)}  {duration(c.duration_ms)}" for c in children],
         "Events": [f"{one_line(e.name)}  {one_line(dict(e.attributes), 2000 if verbose else 90)}" for e in span.events],
         "Attributes": [f"{k} = {as_text(v) if verbose else one_line(v, 80)}" for k, v in span.attributes.items()],
     }
